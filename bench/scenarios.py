@@ -1,0 +1,324 @@
+"""The scenarios: what is asked, what the right answer is, and the goals."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from statistics import median
+from typing import TypeVar
+
+from haltpoint import DEFAULT_ADAPTER, Haltpoint, Trace
+from lab import Contestant, Lab, Program, Rows
+from peers import DapMcp, McpDebugger, Qwen
+from report import AtMost, Beats, Row, Sample, Table
+from stock import Stock
+from wire import Failure, Mcp
+
+T = TypeVar("T")
+C = TypeVar("C", bound=Contestant)
+
+MB = 1e6
+# Lets a server finish whatever it does in the background after tools/list.
+SETTLE_SECONDS = 0.5
+
+COMBO_NAMES = ["points", "combo", "total"]
+COMBO_ROWS = [
+    (5, 1, 5),
+    (3, 2, 11),
+    (0, 2, 11),
+    (4, 3, 23),
+    (2, 4, 31),
+    (0, 4, 31),
+    (6, 5, 61),
+]
+# From the first hit to the second: the line reached, and {name: (old, new)}.
+COMBO_STEPS: dict[str, list[tuple[str, dict[str, tuple[int, int]]]]] = {
+    "Python": [
+        ("for points in", {}),
+        ("if points > 0", {"points": (5, 3)}),
+        ("combo += 1", {}),
+        ("total += points", {"combo": (1, 2)}),
+        ("log.append(total)", {"total": (5, 11)}),
+    ],
+    "C": [
+        ("for (int i", {}),
+        ("int points =", {"i": (0, 1)}),
+        ("if (points > 0)", {"points": (5, 3)}),
+        ("combo++", {}),
+        ("total += points", {"combo": (1, 2)}),
+        ("log[i] = total", {"total": (5, 11)}),
+    ],
+}
+HOT_NAMES = ["i", "total"]
+HOT_HITS = {"Python": 100_000, "C": 5_000}
+WARM_UP_HITS = 100
+
+
+@dataclass(frozen=True)
+class Field:
+    """Who takes part in this run."""
+
+    lab: Lab
+    names: list[str]
+    interpreters: list[str]
+
+    def ours(self, program: Program) -> list[Haltpoint]:
+        if Haltpoint.name not in self.names:
+            return []
+        adapters = [DEFAULT_ADAPTER] + ([] if program.is_python else ["lldb-dap"])
+        return [Haltpoint(self.lab, program, adapter) for adapter in adapters]
+
+    def everyone(self, program: Program) -> list[Contestant]:
+        peers: list[tuple[type[Contestant], str]]
+        if program.is_python:
+            peers = [(McpDebugger, "debugpy"), (Qwen, "debugpy"), (DapMcp, "debugpy")]
+        else:
+            peers = [
+                (McpDebugger, "CodeLLDB"),
+                (Qwen, "gdb"),
+                (Qwen, "lldb-dap"),
+                (DapMcp, "lldb-dap"),
+            ]
+        chosen = [(peer, adapter) for peer, adapter in peers if peer.name in self.names]
+        return [
+            *self.ours(program),
+            *(peer(self.lab, program, adapter) for peer, adapter in chosen),
+        ]
+
+
+def rows(contestants: list[C], measure: Callable[[C, bool], Sample]) -> list[Row]:
+    return [
+        Row(each.label, isinstance(each, Haltpoint), partial(measure, each))
+        for each in contestants
+    ]
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise Failure(f"wrong {what}: {found!r:.300}, expected {wanted!r:.300}")
+
+
+@contextmanager
+def ready(contestant: Contestant, started: Mcp | None = None) -> Iterator[Mcp]:
+    with started or contestant.serve() as server:
+        server.handshake()
+        time.sleep(SETTLE_SECONDS)
+        yield server
+        contestant.finish(server)
+
+
+def timed(server: Mcp, ask: Callable[[Mcp], T]) -> tuple[T, Sample]:
+    """The answer, and what its calls cost. Parsing the replies is off the clock."""
+    seconds, calls, size = server.seconds, server.calls, server.reply_bytes
+    answer = ask(server)
+    return answer, {
+        "ms": (server.seconds - seconds) * 1000,
+        "calls": server.calls - calls,
+        "bytes": server.reply_bytes - size,
+    }
+
+
+def combo_tables(
+    field: Field,
+    title: str,
+    measure: Callable[[Contestant, bool], Sample],
+    factors: dict[str, int],
+    size: int,
+) -> Iterator[Table]:
+    for program in field.lab.combo:
+        speed = Beats("ms", factors[program.language])
+        yield Table(
+            f"{title}, {program.language}",
+            rows(field.everyone(program), measure),
+            [speed, AtMost("calls", 1), AtMost("bytes", size)],
+        )
+
+
+def startup(field: Field) -> Iterator[Table]:
+    def measure(contestant: Contestant, _warm_up: bool) -> Sample:
+        with contestant.serve_default() as server:
+            listing = server.handshake()
+            seconds = time.perf_counter() - server.started
+            tools = listing["tools"]
+            if not tools or not all("inputSchema" in tool for tool in tools):
+                raise Failure(f"not a list of tools: {listing}")
+            time.sleep(SETTLE_SECONDS)
+            compact = json.dumps(listing, separators=(",", ":"), ensure_ascii=False)
+            return {
+                "ms": seconds * 1000,
+                "bytes": len(compact.encode()),
+                "idle MB": server.memory("VmRSS") / MB,
+            }
+
+    yield Table(
+        "Spawn to tools/list",
+        rows(field.everyone(field.lab.combo[0]), measure),
+        [Beats("ms", 25), AtMost("bytes", 10_000), Beats("idle MB", 4)],
+    )
+
+
+def launch(field: Field) -> Iterator[Table]:
+    def measure(contestant: Contestant, _warm_up: bool) -> Sample:
+        with ready(contestant) as server:
+            stop, sample = timed(server, contestant.launch)
+        expect("line", stop.line, contestant.line)
+        for name, value in zip(COMBO_NAMES, COMBO_ROWS[0]):
+            expect(name, stop.values.get(name), str(value))
+        return sample
+
+    return combo_tables(field, "Launch to locals", measure, {"Python": 4, "C": 2}, 750)
+
+
+def step(field: Field) -> Iterator[Table]:
+    def measure(contestant: Contestant, _warm_up: bool) -> Sample:
+        program, samples = contestant.program, []
+        with ready(contestant) as server:
+            contestant.launch(server)
+            for text, changes in COMBO_STEPS[program.language]:
+                stop, sample = timed(server, contestant.step)
+                samples.append(sample)
+                for name, (old, new) in changes.items():
+                    expect(name, stop.values.get(name), str(new))
+                    if isinstance(contestant, Haltpoint):
+                        expect(f"old {name}", stop.previous.get(name), str(old))
+                expect("line", stop.line, program.line_of(text))
+        return {
+            "ms": median(sample["ms"] for sample in samples),
+            "calls": max(sample["calls"] for sample in samples),
+            "bytes": max(sample["bytes"] for sample in samples),
+        }
+
+    title = "A step with what changed"
+    return combo_tables(field, title, measure, {"Python": 20, "C": 2}, 500)
+
+
+def table(field: Field) -> Iterator[Table]:
+    def measure(contestant: Contestant, _warm_up: bool) -> Sample:
+        ask = partial(contestant.table, names=COMBO_NAMES, count=len(COMBO_ROWS))
+        with ready(contestant) as server:
+            found, sample = timed(server, ask)
+        expect("rows", found, COMBO_ROWS)
+        return sample
+
+    title = "The seven-round table"
+    return combo_tables(field, title, measure, {"Python": 10, "C": 2}, 400)
+
+
+def hot_rows(hits: int) -> Rows:
+    totals = accumulate((i % 7 for i in range(hits)), initial=0)
+    return list(zip(range(hits), totals))
+
+
+def expect_hot_trace(trace: Trace, hits: int) -> None:
+    """A long trace may leave rows out, but not its ends, and none may be wrong."""
+    expect("hit count", trace.hits, hits)
+    wanted = hot_rows(hits)
+    for number in {1, hits, *trace.rows}:
+        expect(f"row {number}", trace.rows.get(number), wanted[number - 1])
+
+
+def hot(field: Field) -> Iterator[Table]:
+    def count(program: Program, warm_up: bool) -> int:
+        return WARM_UP_HITS if warm_up else HOT_HITS[program.language]
+
+    def measure_ours(ours: Haltpoint, warm_up: bool) -> Sample:
+        hits = count(ours.program, warm_up)
+        with ready(ours) as server:
+            expect_hot_trace(ours.trace(server, HOT_NAMES, str(hits)), hits)
+        return {"ms": server.seconds * 1000, "hits a second": hits / server.seconds}
+
+    def measure_stock(stock: Stock, warm_up: bool) -> Sample:
+        hits = count(stock.program, warm_up)
+        seconds, found = stock.log(HOT_NAMES, [str(hits)])
+        expect("hit count", len(found), hits)
+        expect("rows", found, hot_rows(hits))
+        return {"ms": seconds * 1000, "hits a second": hits / seconds}
+
+    for program in field.lab.hot:
+        entries = rows(field.ours(program), measure_ours)
+        if Stock.name in field.names:
+            stock = Stock(field.lab, program)
+            entries.append(Row(stock.label, False, partial(measure_stock, stock)))
+        yield Table(
+            f"{HOT_HITS[program.language]:,} hits on a hot line, {program.language}",
+            entries,
+            [Beats("ms", 50 if program.is_python else 5)],
+        )
+
+
+def overhead(field: Field) -> Iterator[Table]:
+    lab = field.lab
+
+    def measure(ours: Haltpoint, venv: Path, workload: str, _warm_up: bool) -> Sample:
+        output = lab.output(venv / "bin/python", ours.program.source, workload)
+        plain, result = map(int, output.splitlines()[-1].split())
+        with ready(ours, ours.serve(venv)) as server:
+            trace = ours.trace(server, ["micros", "result"], workload)
+        expect("rows", list(trace.rows), [1, 2])
+        traced, traced_result = trace.rows[2]
+        expect("result", traced_result, result)
+        return {
+            "plain ms": plain / 1000,
+            "traced ms": traced / 1000,
+            "slowdown": traced / plain,
+        }
+
+    for ours in field.ours(lab.workloads):
+        for venv in map(lab.venv, field.interpreters):
+            version = lab.version(venv / "bin/python")
+            has_monitoring = tuple(map(int, version.split("."))) >= (3, 12)
+            yield Table(
+                f"Code outside the traced function, Python {version}",
+                [
+                    Row(workload, True, partial(measure, ours, venv, workload))
+                    for workload in ("mixed", "call-heavy")
+                ],
+                [AtMost("slowdown", 1.2 if has_monitoring else 3)],
+            )
+
+
+def limits(field: Field) -> Iterator[Table]:
+    def million_hits(ours: Haltpoint, warm_up: bool) -> Sample:
+        hits = WARM_UP_HITS if warm_up else 1_000_000
+        with ready(ours) as server:
+            trace = ours.trace(server, HOT_NAMES, str(hits))
+            peak = server.memory("VmHWM")
+        expect_hot_trace(trace, hits)
+        return {"ms": server.seconds * 1000, "peak MB": peak / MB}
+
+    def function_trace(ours: Haltpoint, _warm_up: bool) -> Sample:
+        with ready(ours) as server:
+            text, sample = timed(server, partial(ours.trace_function, function="score"))
+        facts = {
+            "argument": r"5, ?3, ?0, ?4, ?2, ?0, ?6",
+            "change of combo": r"\bcombo ?= ?1\b",
+            "result": r"\b61\b(?! expected)",
+        }
+        for fact, pattern in facts.items():
+            if not re.search(pattern, text):
+                raise Failure(f"no {fact} in: {text}")
+        return sample
+
+    yield Table(
+        "A million hits, Python",
+        rows(field.ours(field.lab.hot[0]), million_hits),
+        [AtMost("peak MB", 50)],
+    )
+    yield Table(
+        "A function trace of the example, Python",
+        rows(field.ours(field.lab.combo[0]), function_trace),
+        [AtMost("bytes", 1_500)],
+    )
+
+
+SCENARIOS = {
+    scenario.__name__: scenario
+    for scenario in (startup, launch, step, table, hot, overhead, limits)
+}
