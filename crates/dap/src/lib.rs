@@ -1,0 +1,22 @@
+//! The client side of the Debug Adapter Protocol: framing, the types that haltpoint reads, and one connection over
+//! any byte stream. Nothing that a peer sends can cause a panic or an unbounded allocation.
+
+mod codec;
+mod connection;
+mod types;
+
+pub use connection::{Connection, Pending};
+pub use types::*;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// The adapter answered with an error of its own.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the debugger closed the connection")]
+    Closed,
+    #[error("the debugger did not answer `{0}` in time")]
+    Silent(String),
+    #[error("the debugger broke the protocol: {0}")]
+    Malformed(String),
+}

@@ -1,0 +1,95 @@
+//! Finds an adapter's executable: an explicit path, its variable, PATH, an installation's home, xcrun, our own copy.
+
+use std::path::{Path, PathBuf};
+
+use host::files::{self, Stamp};
+use host::process::capture;
+use toolkit::Call;
+
+use super::{Profile, Transport};
+use crate::pattern;
+use crate::target::Program;
+
+pub struct Found {
+    pub path: PathBuf,
+    /// The major version, where the profile depends on it.
+    pub version: Option<u32>,
+}
+
+/// The error says why it was not found.
+pub async fn find(
+    profile: &Profile,
+    explicit: Option<&str>,
+    program: Option<&Program>,
+    call: &Call,
+) -> Result<Found, String> {
+    let variable = profile.find.variable.as_ref().and_then(|name| call.env.get(name)).filter(|path| !path.is_empty());
+    let explicit = explicit.or(profile.command.as_deref()).or(variable.map(String::as_str));
+    let candidates = match (explicit, program) {
+        (Some(command), _) => {
+            let path =
+                if command.contains('/') { call.existing(command) } else { files::find_program(command, &call.env) };
+            vec![path.filter(|path| files::is_executable(path)).ok_or(format!("{command} is not an executable"))?]
+        }
+        (None, Some(program)) if profile.transport == Transport::Callback => vec![program.executable.clone()],
+        (None, _) => search(profile, call).await,
+    };
+    let mut why = "not found".to_owned();
+    for path in candidates {
+        let Some(needed) = profile.find.min_version else { return Ok(Found { path, version: None }) };
+        match major_version(&path, call).await {
+            Some(version) if version >= needed => return Ok(Found { path, version: Some(version) }),
+            Some(version) => why = format!("{} is version {version}, and {needed} or later is needed", path.display()),
+            None => why = format!("{} does not tell its version", path.display()),
+        }
+    }
+    Err(why)
+}
+
+async fn search(profile: &Profile, call: &Call) -> Vec<PathBuf> {
+    let find = &profile.find;
+    let mut found = Vec::new();
+    for name in &find.names {
+        found.extend(files::programs_named(name, &call.env));
+        if found.is_empty() {
+            found.extend(files::versioned_programs(name, &call.env));
+        }
+        let homes = find.homes.iter().filter_map(|variable| call.env.get(variable));
+        found.extend(homes.map(|home| Path::new(home).join("bin").join(name)));
+        if let Some(xcrun) = files::find_program("xcrun", &call.env).filter(|_| find.xcrun && found.is_empty()) {
+            let answer = capture(&xcrun, &["--find", name], &call.cwd, &call.env).await;
+            found.extend(answer.map(|answer| PathBuf::from(answer.stdout.trim())));
+        }
+        found.retain(|path| files::is_executable(path));
+        if !found.is_empty() {
+            break;
+        }
+    }
+    let installed = find.installed.iter().map(|path| call.home.path(super::install::FOLDER).join(path));
+    found.extend(installed.filter(|path| files::is_executable(path)));
+    found
+}
+
+async fn major_version(path: &Path, call: &Call) -> Option<u32> {
+    version(path, call).await?.split('.').next()?.parse().ok()
+}
+
+/// Asking takes as long as a launch, so the answer is kept until the file changes.
+pub async fn version(path: &Path, call: &Call) -> Option<String> {
+    let key = files::digest(format!("{:?}", (path.canonicalize().ok()?, Stamp::of(path)?)));
+    let record = call.home.path("cache/versions").join(key);
+    if let Ok(version) = std::fs::read_to_string(&record) {
+        return Some(version);
+    }
+    let version = ask_version(path, call).await?;
+    let _ = files::write_private(&record, version.as_bytes());
+    Some(version)
+}
+
+/// The first dotted number that `--version` prints outside brackets.
+pub async fn ask_version(path: &Path, call: &Call) -> Option<String> {
+    let asking = capture(path, &["--version"], &call.cwd, &call.env);
+    let answer = tokio::time::timeout(std::time::Duration::from_secs(10), asking).await.ok()?.ok()?;
+    let outside_brackets = pattern!(r"\([^)]*\)").replace_all(&answer.stdout, "");
+    Some(pattern!(r"(?-u)\d+(\.\d+)+").find(&outside_brackets)?.as_str().to_owned())
+}

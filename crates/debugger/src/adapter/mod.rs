@@ -1,0 +1,70 @@
+//! Adapters: their profiles, how they are found and installed, and which one a program gets.
+
+pub mod doctor;
+pub mod install;
+mod locate;
+mod profile;
+pub mod support;
+mod template;
+
+use std::path::PathBuf;
+
+use host::{Problem, Result};
+use toolkit::Call;
+
+pub use profile::{Profile, Profiles, Transport};
+pub use template::Variables;
+
+use crate::target::Program;
+
+/// An adapter that is on this machine, with its profile fitted to one program.
+pub struct Adapter {
+    pub name: String,
+    pub command: PathBuf,
+    pub profile: Profile,
+    /// The launch arguments for a run that must stop in library code.
+    pub library_launch: serde_json::Value,
+}
+
+impl Adapter {
+    /// The named adapter, else the first one for the program's language that is installed.
+    pub async fn choose(wanted: Option<&str>, path: Option<&str>, program: &Program, call: &Call) -> Result<Self> {
+        let profiles = Profiles::load(&call.config)?;
+        let names = match wanted {
+            Some(name) if name.contains('/') => return Box::pin(Self::choose(None, Some(name), program, call)).await,
+            Some(name) => vec![profiles.canonical(name, call)?],
+            None => profiles.candidates(program, path)?,
+        };
+        let mut missing = Vec::new();
+        for name in names {
+            let base = profiles.fitted(&name, &[])?;
+            if !base.suits(program) && !base.languages.is_empty() {
+                let cause = format!("{name} does not debug {}", program.language.name);
+                return Err(Problem::new(cause, "Leave out `adapter`."));
+            }
+            match locate::find(&base, path, Some(program), call).await {
+                Ok(found) => {
+                    let mut tags = program.tags.clone();
+                    tags.extend(found.version.map(|version| format!("version-{version}")));
+                    let profile = profiles.fitted(&name, &tags)?;
+                    tags.push("library".into());
+                    let library_launch = profiles.fitted(&name, &tags)?.launch;
+                    return Ok(Self { name, command: found.path, profile, library_launch });
+                }
+                Err(why) => missing.push((format!("{name}: {why}"), base.install)),
+            }
+        }
+        let untrusted =
+            call.config.untrusted.as_ref().map(|_| "The project's haltpoint.json counts only after `haltpoint trust`.");
+        let causes: Vec<&str> = missing.iter().map(|(cause, _)| cause.as_str()).collect();
+        let next = match missing.iter().find_map(|(_, install)| install.as_ref()) {
+            Some(install) => format!("To get one: {install}"),
+            None => "Register one under `adapters` in haltpoint.json.".into(),
+        };
+        let cause = match causes.is_empty() {
+            true => format!("No debugger is registered for {}", program.name),
+            false => format!("No debugger for {} ({})", program.language.name, causes.join("; ")),
+        };
+        Err(Problem::new(cause, untrusted.map_or(next.clone(), |untrusted| format!("{untrusted} {next}"))))
+    }
+}

@@ -1,0 +1,232 @@
+//! What differs between adapters, as data. Built-in and user profiles have the same format.
+
+use std::collections::BTreeMap;
+
+use host::config::{Config, merge, parse_jsonc};
+use host::{Problem, Result};
+use indexmap::IndexMap;
+use regex::Regex;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+use toolkit::Call;
+
+use crate::target::Program;
+
+/// In order of preference: gdb reaches the first stop sooner than lldb.
+const BUILT_IN: [(&str, &str); 4] = [
+    ("debugpy", include_str!("../../profiles/debugpy.jsonc")),
+    ("gdb", include_str!("../../profiles/gdb.jsonc")),
+    ("lldb-dap", include_str!("../../profiles/lldb-dap.jsonc")),
+    ("codelldb", include_str!("../../profiles/codelldb.jsonc")),
+];
+const ALIASES: [(&str, &str); 3] = [("python", "debugpy"), ("pydevd", "debugpy"), ("lldb", "lldb-dap")];
+
+/// docs/adapters.md describes each key.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Profile {
+    pub languages: Vec<String>,
+    pub extensions: Vec<String>,
+    pub command: Option<String>,
+    pub find: Find,
+    pub install: Option<String>,
+    pub missing_when: Option<String>,
+    pub transport: Transport,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    #[serde(rename = "type")]
+    pub adapter_id: String,
+    pub launch: Value,
+    pub launch_last: bool,
+    pub relaunch_applies: bool,
+    pub entry: Option<String>,
+    pub functions_by_line: bool,
+    pub logpoints: Option<bool>,
+    pub unloggable: Option<Pattern>,
+    pub hit_condition: Option<String>,
+    /// Functions to stop at by default, each with the reason to give.
+    pub stop_at: BTreeMap<String, String>,
+    pub ignored_stops: Vec<String>,
+    pub exceptions: Exceptions,
+    pub signals: Signals,
+    pub evaluate: Evaluate,
+    pub values: Values,
+    pub frames: Frames,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Transport {
+    #[default]
+    Stdio,
+    /// The command is the program itself, and each of its processes connects to `${port}`.
+    Callback,
+}
+
+macro_rules! section {
+    ($(pub struct $name:ident { $($fields:tt)* })*) => {
+        $(
+            #[derive(Debug, Clone, Default, Deserialize)]
+            #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+            pub struct $name { $($fields)* }
+        )*
+    };
+}
+
+section! {
+    pub struct Find {
+        pub variable: Option<String>,
+        pub names: Vec<String>,
+        pub homes: Vec<String>,
+        pub xcrun: bool,
+        pub installed: Option<String>,
+        pub min_version: Option<u32>,
+    }
+    pub struct Exceptions {
+        pub default: Option<Vec<String>>,
+        pub thrown: Vec<String>,
+        pub thrown_at: Option<String>,
+        pub ignored: Vec<String>,
+        pub is_uncaught: Option<String>,
+        pub types: Option<String>,
+        pub mangled_type: BTreeMap<String, String>,
+    }
+    pub struct Signals { pub number: Option<String>, pub address: Option<String>, pub at_exit: Option<String> }
+    pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String> }
+    pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub rewrite: Vec<(Pattern, String)> }
+    pub struct Frames { pub hidden: Option<Pattern> }
+}
+
+/// A regular expression, compiled when it is first used.
+#[derive(Debug, Clone)]
+pub struct Pattern(String, std::sync::OnceLock<Option<Regex>>);
+
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(String::deserialize(deserializer)?, Default::default()))
+    }
+}
+
+impl Pattern {
+    pub fn regex(&self) -> Option<&Regex> {
+        self.1.get_or_init(|| Regex::new(&self.0).ok()).as_ref()
+    }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        self.regex().is_some_and(|regex| regex.is_match(text))
+    }
+}
+
+impl Profile {
+    pub fn suits(&self, program: &Program) -> bool {
+        self.claims_extension(program) || self.languages.iter().any(|language| language == program.language.name)
+    }
+
+    fn claims_extension(&self, program: &Program) -> bool {
+        self.extensions
+            .iter()
+            .any(|extension| program.name.ends_with(&format!(".{}", extension.trim_start_matches('.'))))
+    }
+
+    fn bad_pattern(&self) -> Option<&str> {
+        let optional = [&self.unloggable, &self.values.opaque, &self.values.hidden, &self.frames.hidden];
+        let mut patterns = optional.into_iter().flatten().chain(self.values.rewrite.iter().map(|(pattern, _)| pattern));
+        patterns.find(|pattern| pattern.regex().is_none()).map(|pattern| pattern.0.as_str())
+    }
+}
+
+/// Every profile, the user's first.
+pub struct Profiles {
+    all: IndexMap<String, Value>,
+    configured: Vec<String>,
+}
+
+impl Profiles {
+    pub fn load(config: &Config) -> Result<Self> {
+        let custom =
+            json!({ "launch": { "program": "${program}", "args": "${args}", "cwd": "${cwd}", "env": "${env}" } });
+        let is_built_in = |name: &str| BUILT_IN.iter().any(|(built_in, _)| *built_in == name);
+        let own = config.adapters.keys().filter(|name| !is_built_in(unalias(name)));
+        let mut all: IndexMap<String, Value> = own.map(|name| (name.clone(), custom.clone())).collect();
+        for (name, text) in BUILT_IN {
+            all.insert(name.into(), parse_jsonc(text).map_err(Problem::plain)?);
+        }
+        for (name, changes) in &config.adapters {
+            merge(all.entry(unalias(name).into()).or_default(), changes.clone().into());
+        }
+        Ok(Self { all, configured: config.adapters.keys().map(|name| unalias(name).into()).collect() })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.all.keys().map(String::as_str)
+    }
+
+    pub fn canonical(&self, name: &str, call: &Call) -> Result<String> {
+        if self.all.contains_key(unalias(name)) {
+            return Ok(unalias(name).into());
+        }
+        let next = match &call.config.untrusted {
+            Some(file) => format!("Adapters in {} count only after a person runs `haltpoint trust`.", file.display()),
+            None => format!("The adapters: {}.", self.names().collect::<Vec<_>>().join(", ")),
+        };
+        Err(Problem::new(format!("There is no adapter {name}"), next))
+    }
+
+    /// The adapters for a program, best first. An explicit path leaves those whose name it carries.
+    pub fn candidates(&self, program: &Program, path: Option<&str>) -> Result<Vec<String>> {
+        let file = path.and_then(|path| path.rsplit('/').next());
+        let mut names = Vec::new();
+        for name in self.names() {
+            let profile = self.fitted(name, &[])?;
+            let is_named =
+                |file: &str| profile.find.names.is_empty() || profile.find.names.iter().any(|name| file.contains(name));
+            if profile.suits(program) && file.is_none_or(is_named) {
+                names.push(name.to_owned());
+            }
+        }
+        match path {
+            Some(path) if names.is_empty() => Err(Problem::new(
+                format!("Cannot tell which adapter {path} is"),
+                "Give its name as `adapter` and the path as `adapterPath`.",
+            )),
+            _ => Ok(names),
+        }
+    }
+
+    /// The profile with each `when` section whose tag applies laid over it.
+    pub fn fitted(&self, name: &str, tags: &[String]) -> Result<Profile> {
+        let mut value = self.all.get(name).cloned().unwrap_or_default();
+        let mut sections = value.as_object_mut().and_then(|fields| fields.shift_remove("when")).unwrap_or_default();
+        for tag in tags {
+            if let Some(section) = sections.get_mut(tag) {
+                merge(&mut value, section.take());
+            }
+        }
+        let invalid = |why: String| {
+            Problem::new(format!("The profile of adapter {name} is not valid: {why}"), "Correct it in haltpoint.json.")
+        };
+        let profile: Profile = serde_path_to_error::deserialize(value).map_err(|error| invalid(error.to_string()))?;
+        match self.configured.iter().any(|configured| configured == name).then(|| profile.bad_pattern()).flatten() {
+            Some(pattern) => Err(invalid(format!("{pattern} is not a regular expression"))),
+            None => Ok(profile),
+        }
+    }
+}
+
+fn unalias(name: &str) -> &str {
+    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, real)| real)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_profile_is_valid_under_every_tag() {
+        let profiles = Profiles::load(&Config::default()).unwrap();
+        for (name, value) in &profiles.all {
+            let tags: Vec<String> = value["when"].as_object().unwrap().keys().cloned().collect();
+            assert_eq!(profiles.fitted(name, &tags).unwrap().bad_pattern(), None, "{name}");
+        }
+    }
+}

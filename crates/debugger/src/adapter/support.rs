@@ -1,0 +1,37 @@
+//! The few scripts that run inside a debugged runtime or its debugger. They ship in the binary and are written out
+//! on first use.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use host::{Home, Result, files};
+
+macro_rules! embedded {
+    ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../support/", $path)))),*] };
+}
+
+const FILES: &[(&str, &str)] = embedded![
+    "native/haltpoint_gdb.py",
+    "native/haltpoint_lldb.py",
+    "python/haltpoint_debug.py",
+    "python/haltpoint_collect/__init__.py",
+    "python/haltpoint_collect/lines.py",
+    "python/haltpoint_collect/wire.py",
+    "python/sitecustomize.py",
+    "python/haltpoint_preview.py",
+    "python/pydevd_plugins/extensions/pydevd_plugin_haltpoint.py",
+];
+
+/// Part of every such folder's path, which is how their frames are told from the project's.
+pub const MARKER: &str = "haltpoint-support-";
+
+/// The folder that holds them. Its name follows their content, so versions of haltpoint can run side by side.
+pub fn folder(home: &Home) -> Result<PathBuf> {
+    static VERSION: LazyLock<String> =
+        LazyLock::new(|| files::digest(FILES.iter().map(|(_, text)| *text).collect::<String>()));
+    let folder = home.path(format!("cache/{MARKER}{}", &VERSION[..12]));
+    for (path, text) in FILES.iter().filter(|(path, _)| !folder.join(path).exists()) {
+        files::write_private(&folder.join(path), text.as_bytes())?;
+    }
+    Ok(folder)
+}

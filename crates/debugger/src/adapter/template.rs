@@ -1,0 +1,73 @@
+//! `${name}` in a profile. What is put in is never read again, so it stays text.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::pattern;
+
+#[derive(Debug, Clone, Default)]
+pub struct Variables(BTreeMap<&'static str, Value>);
+
+impl Variables {
+    pub fn set(&mut self, name: &'static str, value: impl Into<Value>) -> &mut Self {
+        self.0.insert(name, value.into());
+        self
+    }
+
+    pub fn set_path(&mut self, name: &'static str, path: impl AsRef<Path>) -> &mut Self {
+        self.set(name, path.as_ref().to_string_lossy())
+    }
+
+    /// `${name:json}` and `${name:shell}` quote the value. An unknown name is left as it is.
+    pub fn text(&self, template: &str) -> String {
+        let filled = pattern!(r"(?-u)\$\{(\w+)(:json|:shell)?\}").replace_all(template, |found: &regex::Captures| {
+            let Some(value) = self.0.get(&found[1]) else { return found[0].to_owned() };
+            let plain = value.as_str().map_or_else(|| value.to_string(), Into::into);
+            match found.get(2).map(|quoting| quoting.as_str()) {
+                Some(":json") => value.to_string(),
+                Some(_) => shlex::try_quote(&plain).unwrap_or_default().into_owned(),
+                None => plain,
+            }
+        });
+        filled.into_owned()
+    }
+
+    /// A string that is one variable takes that variable's type.
+    pub fn value(&self, template: &Value) -> Value {
+        match template {
+            Value::String(text) => self.whole(text).cloned().unwrap_or_else(|| self.text(text).into()),
+            Value::Array(items) => items.iter().map(|item| self.value(item)).collect(),
+            Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), self.value(field))).collect(),
+            other => other.clone(),
+        }
+    }
+
+    /// A command line, in which a variable that is a list gives one argument for each item.
+    pub fn arguments(&self, templates: &[String]) -> Vec<String> {
+        let expand = |template: &String| match self.whole(template) {
+            Some(Value::Array(items)) => items.iter().filter_map(Value::as_str).map(Into::into).collect(),
+            _ => vec![self.text(template)],
+        };
+        templates.iter().flat_map(expand).collect()
+    }
+
+    fn whole(&self, text: &str) -> Option<&Value> {
+        self.0.get(text.strip_prefix("${")?.strip_suffix('}')?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_stay_text() {
+        let mut variables = Variables::default();
+        variables.set("a", "${b} 'x'\n").set("b", vec!["1", "2 3"]);
+        assert_eq!(variables.text("f(${a:json})"), r#"f("${b} 'x'\n")"#);
+        assert_eq!(variables.arguments(&["-".into(), "${b}".into()]), ["-", "1", "2 3"]);
+        assert_eq!(shlex::split(&variables.text("${a:shell}")).unwrap(), ["${b} 'x'\n"]);
+    }
+}

@@ -1,0 +1,323 @@
+//! The breakpoints that are wanted. They live above a run, so they hold across its processes and across restarts.
+
+use std::sync::Arc;
+
+use host::{Problem, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use toolkit::text;
+
+use crate::source::{Place, Spot};
+use crate::target::Program;
+
+const MAX_BREAKPOINTS: usize = 500;
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("x-shorthand" = "at"))]
+pub struct Request {
+    /// Where: `file:12`, `file:text on the line`, or a function.
+    pub at: Option<String>,
+    /// Stop only when this expression holds.
+    pub condition: Option<String>,
+    /// Stop at this hit only, counting from 1.
+    pub hit_count: Option<u64>,
+    /// Write this message to the output and go on. `{expression}` is filled in.
+    pub log: Option<String>,
+    /// Stop where an exception of this type, or `all`, is thrown.
+    pub exception: Option<String>,
+}
+
+/// Takes the thread, where it is known, and the values at a hit. Says whether to stop there.
+pub type Sink = Arc<dyn Fn(Option<i64>, Vec<String>) -> bool + Send + Sync>;
+
+#[derive(Clone)]
+pub enum Action {
+    Stop,
+    /// Stop once for this reason, and go. These are haltpoint's own and are not listed.
+    Arrive(&'static str),
+    /// Fill in a message: its literal parts, and the expressions between them.
+    Log {
+        parts: Vec<String>,
+        expressions: Vec<String>,
+    },
+    /// Hand values to a sink. When the first `guards` of them are all false, the rest need not be read.
+    Record {
+        expressions: Vec<String>,
+        guards: usize,
+        sink: Sink,
+        may_stop: bool,
+    },
+}
+
+impl Action {
+    /// What a hit must read, when it is not simply a stop.
+    pub fn expressions(&self) -> Option<&[String]> {
+        match self {
+            Self::Log { expressions, .. } | Self::Record { expressions, .. } => Some(expressions),
+            _ => None,
+        }
+    }
+}
+
+/// The parts of a breakpoint that the adapter takes care of. The rest is done at each stop.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Delegated {
+    pub condition: bool,
+    pub hit_count: bool,
+    pub log: bool,
+}
+
+/// What the adapter last said.
+#[derive(Debug, Clone, Default)]
+pub struct Binding {
+    pub verified: bool,
+    pub line: Option<usize>,
+    pub message: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Wanted {
+    pub id: u32,
+    pub request: Request,
+    /// `None` for an exception, and for text that an edit has removed.
+    pub place: Option<Place>,
+    pub action: Action,
+    pub hits: u64,
+    pub binding: Binding,
+    pub delegated: Delegated,
+}
+
+impl Wanted {
+    pub fn spot(&self) -> Option<&Spot> {
+        self.place.as_ref()?.spot()
+    }
+
+    /// The line at which it really is.
+    pub fn line(&self) -> Option<usize> {
+        self.binding.line.or(self.spot().map(|spot| spot.line))
+    }
+
+    /// It has had its one hit.
+    pub fn is_spent(&self) -> bool {
+        self.request.hit_count.is_some_and(|count| self.hits >= count)
+    }
+
+    pub fn is_listed(&self) -> bool {
+        matches!(self.action, Action::Stop | Action::Log { .. })
+    }
+
+    pub fn report(&self, program: &Program) -> BreakpointReport {
+        let mut report = BreakpointReport {
+            id: self.id,
+            at: self
+                .request
+                .at
+                .clone()
+                .or(self.request.exception.as_ref().map(|kind| format!("exception {kind}")))
+                .unwrap_or_default(),
+            state: if self.binding.verified { "bound" } else { "pending" }.into(),
+            hits: self.hits,
+            message: self.binding.message.clone().filter(|_| !self.binding.verified),
+            condition: self.request.condition.clone(),
+            hit_count: self.request.hit_count,
+            log: self.request.log.clone(),
+            ..BreakpointReport::default()
+        };
+        if let Some(spot) = self.spot() {
+            let line = if spot.function.is_some() { spot.line } else { self.line().unwrap_or(spot.line) };
+            let file = program.sources.display(&spot.file.path);
+            report.at = format!("{file}:{line}");
+            report.moved_from = Some(spot.moved_from.unwrap_or(spot.line)).filter(|asked| *asked != line);
+            (report.file, report.line, report.code) =
+                (Some(file), Some(line), Some(spot.file.line(line).trim().into()));
+        }
+        report
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BreakpointReport {
+    pub id: u32,
+    pub at: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    pub state: String,
+    pub hits: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hit_count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+}
+
+impl BreakpointReport {
+    /// The place and its line of source.
+    pub fn echo(&self) -> String {
+        let moved = self.moved_from.map_or(String::new(), |line| format!(" (moved from line {line})"));
+        format!("{}{moved}  {}", self.at, text::clipped(self.code.as_deref().unwrap_or_default(), 100))
+            .trim_end()
+            .into()
+    }
+
+    pub fn pending(&self) -> Option<String> {
+        let why = self.message.as_deref().unwrap_or("no code is loaded for it");
+        (self.state == "pending" && self.hits == 0).then(|| format!("pending: {why}"))
+    }
+
+    pub fn render(&self, has_ended: bool) -> String {
+        let mut facts = Vec::new();
+        facts.extend(self.condition.iter().map(|condition| format!("if {condition}")));
+        facts.extend(self.hit_count.map(|count| format!("at hit {count}")));
+        facts.extend(self.log.iter().map(|_| "logs".into()));
+        facts.extend(self.pending());
+        match self.hits {
+            0 if has_ended && self.condition.is_some() => facts.push("never hit with that condition".into()),
+            0 if has_ended && self.hit_count.is_some_and(|count| count > 1) => {
+                facts.push("never hit that often".into())
+            }
+            0 if has_ended => facts.push("never hit".into()),
+            0 => {}
+            hits => facts.push(text::count(hits, "hit")),
+        }
+        let facts = if facts.is_empty() { String::new() } else { format!("  [{}]", facts.join("; ")) };
+        format!("breakpoint {} {}{facts}\n", self.id, self.echo())
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Breakpoints {
+    pub all: Vec<Wanted>,
+    last_id: u32,
+    last_own_id: u32,
+}
+
+/// haltpoint's own breakpoints are numbered from here, so that the user's count from 1 without gaps.
+const OWN_IDS: u32 = 1 << 30;
+
+impl Breakpoints {
+    /// Adds a user's breakpoint, in place of one that is the same.
+    pub fn add(&mut self, request: Request, program: &Program) -> Result<u32> {
+        if request.hit_count == Some(0) {
+            return Err(Problem::new("hitCount is 0", "Hits count from 1."));
+        }
+        let place = match (&request.at, &request.exception) {
+            (Some(location), None) => Some(program.locate(location)?),
+            (None, Some(_)) => None,
+            _ => {
+                return Err(Problem::new(
+                    "A breakpoint needs one of `at` and `exception`",
+                    r#"For example {"at": "main.py:12"}."#,
+                ));
+            }
+        };
+        if let Some(same) =
+            self.all.iter().find(|wanted| wanted.is_listed() && wanted.request == request && !wanted.is_spent())
+        {
+            return Ok(same.id);
+        }
+        if self.all.len() >= MAX_BREAKPOINTS {
+            return Err(Problem::new(
+                format!("A debug session holds at most {MAX_BREAKPOINTS} breakpoints"),
+                "Remove some.",
+            ));
+        }
+        let action = request.log.as_deref().map_or(Action::Stop, parse_message);
+        self.last_id += 1;
+        Ok(self.push(self.last_id, request, place, action))
+    }
+
+    pub fn add_own(&mut self, place: Place, action: Action) -> u32 {
+        self.last_own_id += 1;
+        self.push(OWN_IDS + self.last_own_id, Request::default(), Some(place), action)
+    }
+
+    fn push(&mut self, id: u32, request: Request, place: Option<Place>, action: Action) -> u32 {
+        self.all.push(Wanted {
+            id,
+            request,
+            place,
+            action,
+            hits: 0,
+            binding: Binding::default(),
+            delegated: Delegated::default(),
+        });
+        id
+    }
+
+    pub fn get(&mut self, id: u32) -> Option<&mut Wanted> {
+        self.all.iter_mut().find(|wanted| wanted.id == id)
+    }
+
+    /// Removes by id, by location, by exception type, or "all".
+    pub fn remove(&mut self, which: &str, program: &Program) -> Result<()> {
+        let place = program.sources.locate(which).ok();
+        let spot = place.as_ref().and_then(Place::spot);
+        let is_named = |wanted: &Wanted| match which.parse::<u32>() {
+            Ok(id) => wanted.id == id,
+            Err(_) => {
+                let is_there = |(own, spot): (&Spot, &Spot)| {
+                    own.file.path == spot.file.path && (own.line == spot.line || wanted.line() == Some(spot.line))
+                };
+                which == "all"
+                    || [&wanted.request.at, &wanted.request.exception].iter().any(|own| own.as_deref() == Some(which))
+                    || wanted.spot().zip(spot).is_some_and(is_there)
+            }
+        };
+        let before = self.all.len();
+        self.all.retain(|wanted| !(wanted.is_listed() && is_named(wanted)));
+        if self.all.len() == before && which != "all" {
+            let listed: Vec<String> =
+                self.reports(program).iter().map(|report| format!("{} ({})", report.id, report.at)).collect();
+            let next =
+                if listed.is_empty() { "None is set.".into() } else { format!("Set now: {}.", listed.join(", ")) };
+            return Err(Problem::new(format!("There is no breakpoint {which}, so nothing was changed"), next));
+        }
+        Ok(())
+    }
+
+    /// The user's breakpoints for a new run. One placed by text or by name follows it through an edit.
+    pub fn renewed(&self, program: &Program) -> Self {
+        let renew = |old: &Wanted| {
+            let found = old.request.at.as_deref().map(|location| program.locate(location)).transpose();
+            let binding = Binding { message: found.as_ref().err().map(Problem::to_string), ..Binding::default() };
+            Wanted { place: found.ok().flatten(), hits: 0, binding, ..old.clone() }
+        };
+        Self { all: self.all.iter().filter(|wanted| wanted.is_listed()).map(renew).collect(), ..*self }
+    }
+
+    pub fn reports(&self, program: &Program) -> Vec<BreakpointReport> {
+        self.all.iter().filter(|wanted| wanted.is_listed()).map(|wanted| wanted.report(program)).collect()
+    }
+}
+
+/// Splits `a={a} b={d[{1}]}` at its outermost braces.
+fn parse_message(message: &str) -> Action {
+    let (mut parts, mut expressions) = (Vec::new(), Vec::new());
+    let (mut depth, mut part_start, mut open) = (0usize, 0, 0);
+    for (at, c) in message.char_indices() {
+        match (c, depth) {
+            ('{', 0) => (depth, open) = (1, at),
+            ('{', _) => depth += 1,
+            ('}', 1) => {
+                parts.push(message[part_start..open].to_owned());
+                expressions.push(message[open + 1..at].to_owned());
+                (depth, part_start) = (0, at + 1);
+            }
+            ('}', 2..) => depth -= 1,
+            _ => {}
+        }
+    }
+    parts.push(message[part_start..].to_owned());
+    Action::Log { parts, expressions }
+}

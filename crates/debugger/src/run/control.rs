@@ -1,0 +1,188 @@
+//! Moves the program, and sees a step through to where the caller meant.
+//!
+//! A step can be cut short by a stop that is passed over, or can land in library code. Its goal says how to go on.
+
+use std::sync::Arc;
+
+use dap::{Error, Stopped};
+use host::{Problem, Result, lock};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::judge::Verdict;
+use super::{Link, Phase, Run, Stack, Stop};
+use crate::breakpoints::Action;
+
+/// How many extra moves one step may take.
+const MAX_DETOURS: u32 = 500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Over,
+    Into,
+    Out,
+}
+
+impl Step {
+    fn command(self) -> &'static str {
+        match self {
+            Self::Over => "next",
+            Self::Into => "stepIn",
+            Self::Out => "stepOut",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Goal {
+    step: Step,
+    from: Arc<Stop>,
+    detours: u32,
+}
+
+impl Goal {
+    /// The next move from here, or `None` when the step has arrived.
+    fn next_move(&self, now: &Stack, was_cut_short: bool) -> Option<&'static str> {
+        let (start, top) = (self.from.stack.frames.first()?, now.frames.first()?);
+        if self.detours >= MAX_DETOURS {
+            return None;
+        }
+        if start.is_project && !top.is_project {
+            return Some(if now.frames.iter().any(|frame| frame.is_project) {
+                Step::Out.command()
+            } else {
+                "continue"
+            });
+        }
+        let depths = self.from.stack.depth().zip(now.depth()).filter(|_| was_cut_short || self.detours > 0);
+        let (before, after) = depths?;
+        match self.step {
+            Step::Over if after > before => Some(Step::Out.command()),
+            Step::Out if after >= before => Some(Step::Out.command()),
+            Step::Over | Step::Into if after == before && top.line == start.line => Some(self.step.command()),
+            _ => None,
+        }
+    }
+}
+
+impl Run {
+    /// The current stop, or why there is none.
+    pub fn stop(&self) -> Result<Arc<Stop>> {
+        match self.phase() {
+            Phase::Stopped(stop) => Ok(stop),
+            Phase::Running => Err(Problem::new(
+                "The program is running",
+                "Use resume with action pause, or wait with get_debug_status.",
+            )),
+            Phase::Ended(_) => Err(self.problem(Error::Closed)),
+        }
+    }
+
+    /// Goes on, to the next stop, the end or the deadline. A program that is already running is only waited for.
+    pub async fn proceed(&self, deadline: Instant) -> Result<Phase> {
+        if let Phase::Stopped(stop) = self.phase() {
+            self.state.send_modify(|state| drop(state.stops.pop_front()));
+            // Another thread stopped at the same moment, and its turn comes first.
+            if !self.state.borrow().stops.iter().any(|other| Arc::ptr_eq(&other.link, &stop.link)) {
+                self.go("continue", &stop).await?;
+            }
+        }
+        Ok(self.wait(deadline).await)
+    }
+
+    pub async fn step(&self, step: Step, deadline: Instant) -> Result<Phase> {
+        let stop = self.stop()?;
+        let same_link = |other: &Arc<Stop>| Arc::ptr_eq(&other.link, &stop.link);
+        lock(&self.intent).goal = Some(Goal { step, from: stop.clone(), detours: 0 });
+        self.state.send_modify(|state| state.stops.retain(|other| !same_link(other)));
+        // There is nothing to step out to from the outermost frame.
+        self.go(if step == Step::Out && stop.stack.depth() == Some(1) { "continue" } else { step.command() }, &stop)
+            .await?;
+        Ok(self.wait_for(deadline, |state| state.stops.front().is_some_and(same_link)).await)
+    }
+
+    /// A refused move leaves the program where it was.
+    async fn go(&self, command: &str, stop: &Arc<Stop>) -> Result<()> {
+        match stop.link.dap.request::<Value>(command, json!({ "threadId": stop.thread })).await {
+            Ok(_) | Err(Error::Closed) => Ok(()),
+            Err(error) => {
+                lock(&self.intent).goal = None;
+                self.state.send_modify(|state| state.stops.push_front(stop.clone()));
+                Err(self.problem(error))
+            }
+        }
+    }
+
+    pub async fn pause(&self, deadline: Instant) -> Result<Phase> {
+        let root = lock(&self.links).first().cloned();
+        if let (Phase::Running, Some(link)) = (self.phase(), root) {
+            lock(&self.intent).wants_pause = true;
+            // Some adapters list no threads while the program runs, and pause it whichever is named.
+            let thread = self.threads(&link).await.ok().and_then(|threads| Some(threads.first()?.id)).unwrap_or(1);
+            match link.dap.request::<Value>("pause", json!({ "threadId": thread })).await {
+                Err(error) if matches!(self.phase(), Phase::Running) => return Err(self.problem(error)),
+                _ => {}
+            }
+        }
+        Ok(self.wait(deadline).await)
+    }
+
+    /// Reports the stops that were asked for, or moves on when there is none.
+    pub(super) async fn on_stops(&self, link: &Arc<Link>, stops: Vec<(Stopped, Stop)>) {
+        let (mut reported, mut passed) = (Vec::new(), Vec::new());
+        for (event, mut stop) in stops {
+            match self.judge(&event, &mut stop).await {
+                Err(Error::Closed) => return,
+                Ok(verdict @ (Verdict::Pass | Verdict::Stepped)) => passed.push((verdict, stop)),
+                _ => reported.push(stop),
+            }
+        }
+        let goal = lock(&self.intent).goal.take_if(|goal| Arc::ptr_eq(&goal.from.link, link));
+        if reported.is_empty() {
+            reported.extend(self.move_on(goal.clone(), passed).await);
+        }
+        if reported.is_empty() {
+            return;
+        }
+        lock(&self.intent).wants_pause = false;
+        // Any stop ends a run to a place, and a hit count is good for one stop.
+        lock(&self.breakpoints).all.retain(|wanted| !matches!(wanted.action, Action::Arrive(_)));
+        let _a_lost_adapter_is_reported_by_its_pump = self.place_breakpoints().await;
+        self.state.send_modify(|state| {
+            let at = if goal.is_some() { 0 } else { state.stops.len() };
+            for stop in reported.into_iter().rev().filter(|_| state.end.is_none()).collect::<Vec<_>>() {
+                state.stops.insert(at, Arc::new(stop));
+            }
+        });
+    }
+
+    /// Sends the next move, or returns the stop at which a step has arrived.
+    async fn move_on(&self, goal: Option<Goal>, mut passed: Vec<(Verdict, Stop)>) -> Option<Stop> {
+        let stepping = goal.as_ref().map(|goal| goal.from.thread);
+        let at = passed.iter().position(|(_, stop)| Some(stop.thread) == stepping).unwrap_or(0);
+        let (verdict, mut stop) = (at < passed.len()).then(|| passed.swap_remove(at))?;
+        if let Some(thread) = stepping.filter(|thread| *thread != stop.thread) {
+            (stop.thread, stop.stack) = (thread, self.stack(&stop.link, thread).await.unwrap_or_default());
+        }
+        let command = match &goal {
+            // A pause that came while this stop was being judged found nothing to pause.
+            _ if lock(&self.intent).wants_pause => None,
+            Some(goal) => goal.next_move(&stop.stack, verdict == Verdict::Pass),
+            None => (verdict == Verdict::Pass).then_some("continue"),
+        };
+        if let Some(command) = command {
+            if let Some(goal) = goal.clone().filter(|_| command != "continue") {
+                lock(&self.intent).goal = Some(Goal { detours: goal.detours + 1, ..goal });
+            }
+            if !matches!(
+                stop.link.dap.request::<Value>(command, json!({ "threadId": stop.thread })).await,
+                Err(Error::Refused(_))
+            ) {
+                return None;
+            }
+            lock(&self.intent).goal = None;
+        }
+        let reason = if goal.is_some() || verdict == Verdict::Stepped { "step" } else { "pause" };
+        Some(Stop { reason: reason.into(), detail: None, signal: None, ..stop })
+    }
+}

@@ -1,0 +1,154 @@
+//! Turns a connection's events into the run's state.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use dap::Event;
+use host::process::Exit;
+use host::{Problem, lock};
+use serde_json::json;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::placement::{FIELD, RECORD};
+use super::{End, Link, Run, is_true};
+use crate::adapter::Transport;
+use crate::breakpoints::Action;
+use crate::pattern;
+
+impl Run {
+    pub(super) async fn pump(self: Arc<Self>, link: Arc<Link>, mut events: UnboundedReceiver<Event>) {
+        let is_adapter = self.adapter.profile.transport == Transport::Stdio;
+        let mut backlog = VecDeque::new();
+        loop {
+            let event = match backlog.pop_front() {
+                Some(event) => event,
+                None => events.recv().await.unwrap_or(Event::Disconnected(dap::Error::Closed)),
+            };
+            match event {
+                Event::Initialized => link.initialized.notify_one(),
+                Event::Process(pid) => link.pid.store(pid.unwrap_or_default(), Ordering::Relaxed),
+                Event::Output(output) => self.on_output(&output),
+                Event::Breakpoint(said) => match said.id.map(|id| (id, lock(&link.owners).get(&id).cloned())) {
+                    Some((_, Some(owners))) => self.bind(&owners, &said),
+                    Some((id, None)) => drop(lock(&link.early).insert(id, said)),
+                    None => {}
+                },
+                Event::Stopped(first) if self.counts(&first) => {
+                    // The program has its input open by now, and the file may hold secrets.
+                    let _ = std::fs::remove_file(self.program.scratch.path().join("stdin"));
+                    // Threads that stop together send an event each. One round trip later they are all here.
+                    let mut stops = vec![self.read_stop(&link, first).await];
+                    while let Ok(event) = events.try_recv() {
+                        match event {
+                            Event::Stopped(other) if self.counts(&other) => {
+                                stops.push(self.read_stop(&link, other).await)
+                            }
+                            other => backlog.push_back(other),
+                        }
+                    }
+                    self.on_stops(&link, stops).await;
+                }
+                Event::Exited(code) if is_adapter => self.finish(End::Exited(self.true_exit(&link, code).await)),
+                Event::Terminated if is_adapter => self.finish(End::Exited(Exit::default())),
+                Event::Disconnected(error) => return self.on_disconnect(&link, error, is_adapter).await,
+                _ => {}
+            }
+        }
+    }
+
+    fn counts(&self, stop: &dap::Stopped) -> bool {
+        !self.adapter.profile.ignored_stops.contains(&stop.reason)
+    }
+
+    async fn on_disconnect(&self, link: &Arc<Link>, error: dap::Error, is_adapter: bool) {
+        lock(&self.links).retain(|other| !Arc::ptr_eq(other, link));
+        self.state.send_modify(|state| state.stops.retain(|stop| !Arc::ptr_eq(&stop.link, link)));
+        let what = match error {
+            _ if self.state.borrow().end.is_some() => return,
+            dap::Error::Closed if is_adapter => self.exit_soon().await,
+            // The program is exiting, and its own status will tell how.
+            dap::Error::Closed => return,
+            error => format!("failed ({error})"),
+        };
+        let cause =
+            format!("The debugger {} {what}, and the program was ended{}", self.adapter.name, self.last_words());
+        self.finish(End::Lost(Problem::new(cause, "Start again.")));
+    }
+
+    /// Adapters report death by a signal as exit code 0, or as the signal's number.
+    async fn true_exit(&self, link: &Link, code: Option<i64>) -> Exit {
+        let code = code.and_then(|code| i32::try_from(code).ok());
+        let signal = match &self.adapter.profile.signals.at_exit {
+            Some(expression) => {
+                let answer = link
+                    .dap
+                    .request::<dap::Variable>("evaluate", json!({ "expression": expression, "context": "watch" }))
+                    .await;
+                answer.ok().and_then(|answer| answer.value.parse().ok())
+            }
+            None => lock(&self.intent).delivered.filter(|signal| Some(*signal) == code),
+        };
+        Exit { code: code.filter(|_| signal.is_none()), signal }
+    }
+
+    fn on_output(&self, output: &dap::Output) {
+        if output.output.starts_with(RECORD) {
+            return output
+                .output
+                .split(RECORD)
+                .skip(1)
+                .for_each(|record| self.on_record(record.trim_end_matches(['\r', '\n'])));
+        }
+        let category =
+            ["stdout", "stderr", "important"].into_iter().find(|known| *known == output.category).unwrap_or("console");
+        if output.category == "telemetry" {
+        } else if !self.owns_streams {
+            self.output.write(category, &output.output);
+        } else {
+            self.chatter.write(category, &output.output);
+            if pattern!("(?i-u)(error|fail)[a-z ]* condition").is_match(&output.output) {
+                self.note(format!(
+                    "{} says: {}",
+                    self.adapter.name,
+                    output.output.split_whitespace().collect::<Vec<_>>().join(" ")
+                ));
+            }
+        }
+    }
+
+    fn on_record(&self, record: &str) {
+        let mut fields = record.split(FIELD);
+        let id = fields.next().and_then(|id| id.parse().ok());
+        let mut breakpoints = lock(&self.breakpoints);
+        let Some(wanted) = id.and_then(|id| breakpoints.get(id)) else { return };
+        if wanted.request.condition.is_some() && !fields.next().is_some_and(is_true) {
+            return;
+        }
+        wanted.hits += 1;
+        let action = wanted.action.clone();
+        drop(breakpoints);
+        self.deliver(&action, None, fields.map(|value| self.tidy_logged(value)).collect());
+    }
+
+    /// Hands the values at a hit to whoever wanted them. True when the program should stop there.
+    pub(super) fn deliver(&self, action: &Action, thread: Option<i64>, values: Vec<String>) -> bool {
+        match action {
+            Action::Record { sink, .. } => sink(thread, values),
+            Action::Log { parts, expressions } => {
+                let mut message = String::new();
+                for (at, part) in parts.iter().enumerate() {
+                    message += part;
+                    if let Some((expression, value)) = expressions.get(at).zip(values.get(at)) {
+                        // The name is lost in the message, so it is judged here.
+                        self.program.sources.secrets.learn_value(expression, value);
+                        message += value.strip_prefix('\'').and_then(|value| value.strip_suffix('\'')).unwrap_or(value);
+                    }
+                }
+                self.output.write("console", &format!("{message}\n"));
+                false
+            }
+            Action::Stop | Action::Arrive(_) => true,
+        }
+    }
+}

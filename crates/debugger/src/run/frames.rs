@@ -1,0 +1,165 @@
+//! Threads and their stacks, read a page at a time: a whole runaway stack takes minutes.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
+use dap::Error;
+use host::Result;
+use serde_json::json;
+
+use super::{Link, Run};
+use crate::pattern;
+
+const PAGE: usize = 48;
+/// How far down to look for a project frame, or for a frame that was asked for.
+const MAX_FRAMES: usize = 10_000;
+
+#[derive(Debug, Clone)]
+pub struct Frame {
+    pub id: i64,
+    /// Its position in the adapter's stack.
+    pub level: usize,
+    pub function: String,
+    /// Set when the file is on this machine.
+    pub file: Option<PathBuf>,
+    pub line: usize,
+    pub is_project: bool,
+    pub(super) epoch: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Stack {
+    pub frames: Vec<Frame>,
+    /// False when there are deeper frames that were not read.
+    pub is_whole: bool,
+}
+
+impl Stack {
+    pub fn depth(&self) -> Option<usize> {
+        self.is_whole.then_some(self.frames.len())
+    }
+
+    /// The frames that replies show and number: the project's, after the top one if the caller went there on purpose.
+    /// With no project frame, all of them.
+    pub fn shown(&self, with_top: bool) -> Vec<&Frame> {
+        let has_project = self.frames.iter().any(|frame| frame.is_project);
+        let is_shown = |(at, frame): &(usize, &Frame)| {
+            frame.is_project || !has_project || with_top && *at == 0 && frame.file.is_some()
+        };
+        self.frames.iter().enumerate().filter(is_shown).map(|(_, frame)| frame).collect()
+    }
+}
+
+impl super::Stop {
+    pub fn is_deliberate(&self) -> bool {
+        matches!(self.reason.as_str(), "breakpoint" | "step" | "arrived" | "entry")
+    }
+
+    pub fn shown(&self) -> Vec<&Frame> {
+        self.stack.shown(self.is_deliberate())
+    }
+}
+
+impl Run {
+    pub async fn threads(&self, link: &Link) -> Result<Vec<dap::Thread>> {
+        let answer: Result<dap::Threads, Error> = link.dap.request("threads", json!({})).await;
+        answer.map(|answer| answer.threads).map_err(|error| self.problem(error))
+    }
+
+    /// The top of a thread's stack, down to its first project frame at least.
+    pub async fn stack(&self, link: &Link, thread: i64) -> Result<Stack> {
+        let mut stack = Stack::default();
+        self.deepen(link, thread, &mut stack, |stack| {
+            stack.frames.iter().any(|frame| frame.is_project) || stack.frames.len() > 1000
+        })
+        .await?;
+        Ok(stack)
+    }
+
+    /// Reads on until there is `enough`.
+    pub async fn deepen(
+        &self,
+        link: &Link,
+        thread: i64,
+        stack: &mut Stack,
+        enough: impl Fn(&Stack) -> bool,
+    ) -> Result<()> {
+        while !stack.is_whole && !enough(stack) && stack.frames.len() < MAX_FRAMES {
+            let start = stack.frames.last().map_or(0, |last| last.level + 1);
+            let count = PAGE.max(start);
+            let page = self.frames(link, thread, start, count).await.map_err(|error| self.problem(error))?;
+            stack.is_whole = page.len() != count;
+            let hidden = self.adapter.profile.frames.hidden.as_ref();
+            let shown =
+                page.iter().take_while(|frame| !hidden.is_some_and(|hidden| hidden.is_match(&frame.function))).count();
+            stack.is_whole |= shown < page.len();
+            stack.frames.extend(page.into_iter().take(shown));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn frames(
+        &self,
+        link: &Link,
+        thread: i64,
+        start: usize,
+        count: usize,
+    ) -> Result<Vec<Frame>, Error> {
+        let epoch = link.epoch.load(Ordering::Relaxed);
+        let page: dap::StackTrace =
+            link.dap.request("stackTrace", json!({ "threadId": thread, "startFrame": start, "levels": count })).await?;
+        let mut last: Option<(Option<String>, Option<PathBuf>, bool)> = None;
+        let convert = |(at, frame): (usize, dap::StackFrame)| {
+            let path = frame.source.path;
+            let (_, file, is_project) = match last.take().filter(|(last, ..)| *last == path) {
+                Some(same) => last.insert(same).clone(),
+                None => {
+                    let file = path
+                        .as_ref()
+                        .and_then(|path| self.program.cwd.join(path).canonicalize().ok())
+                        .filter(|file| file.is_file());
+                    let is_project = file.as_ref().is_some_and(|file| self.program.sources.is_project(file));
+                    last.insert((path, file, is_project)).clone()
+                }
+            };
+            // A frame without source may carry a made-up line number.
+            let line = usize::try_from(frame.line).ok().filter(|_| file.is_some()).unwrap_or(0);
+            Frame {
+                id: frame.id,
+                level: start + at,
+                function: tidy_name(&frame.name),
+                file,
+                line,
+                is_project: is_project && line > 0,
+                epoch,
+            }
+        };
+        Ok(page.stack_frames.into_iter().enumerate().map(convert).collect())
+    }
+}
+
+/// A function's name without its parameters, and without the hash and escapes of a Rust symbol.
+fn tidy_name(name: &str) -> String {
+    if !name.contains(['(', ':', '$', '[']) {
+        return name.into();
+    }
+    let noise = pattern!(
+        r"::h[0-9a-f]{16}$|\([^()]*(\([^()]*\)[^()]*)*\)( const)?( ?&+)?$| \[(opt|inlined)\]|\[abi:[a-z0-9]+\]|^::"
+    );
+    let escapes = [
+        ("$LT$", "<"),
+        ("$GT$", ">"),
+        ("$u20$", " "),
+        ("$RF$", "&"),
+        ("$u7b$", "{"),
+        ("$u7d$", "}"),
+        ("$C$", ","),
+        ("..", "::"),
+    ];
+    let plain = noise.replace_all(&noise.replace_all(name, ""), "").into_owned();
+    if plain.contains('$') {
+        escapes.iter().fold(plain, |name, (escape, text)| name.replace(escape, text))
+    } else {
+        plain
+    }
+}

@@ -1,0 +1,253 @@
+//! Decides whether a stop is one that the caller asked for. Conditions, hit counts, messages and exception types that
+//! the adapter was not given are worked out here, once for all adapters.
+
+use std::sync::Arc;
+
+use dap::{Error, ExceptionInfo, Stopped};
+use host::lock;
+use host::process::{signal_name, signal_number};
+use serde_json::json;
+
+use super::placement::Owner;
+use super::{Link, Probe, Run, Stop, is_true};
+use crate::breakpoints::{Action, Wanted};
+use crate::pattern;
+use crate::source::Place;
+
+const FATAL_SIGNALS: [&str; 7] = ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Report,
+    /// A step has ended, which may or may not be where the caller meant.
+    Stepped,
+    Pass,
+}
+
+impl Run {
+    pub(super) async fn read_stop(&self, link: &Arc<Link>, event: Stopped) -> (Stopped, Stop) {
+        let thread = match event.thread_id {
+            Some(thread) => thread,
+            None => self.threads(link).await.ok().and_then(|threads| Some(threads.first()?.id)).unwrap_or_default(),
+        };
+        let stack = self.stack(link, thread).await.unwrap_or_default();
+        let stop = Stop {
+            link: link.clone(),
+            thread,
+            reason: event.reason.clone(),
+            detail: None,
+            signal: None,
+            breakpoints: Vec::new(),
+            stack,
+        };
+        (event, stop)
+    }
+
+    pub(super) async fn judge(&self, event: &Stopped, stop: &mut Stop) -> Result<Verdict, Error> {
+        let owners: Vec<Owner> = {
+            let known = lock(&stop.link.owners);
+            event.hit_breakpoint_ids.iter().filter_map(|id| known.get(id)).flatten().cloned().collect()
+        };
+        if let Some(signal) = self.read_signal(event, stop).await {
+            return Ok(self.judge_signal(signal, stop));
+        }
+        if let Some(Owner::StopAt(reason)) = owners.iter().find(|owner| matches!(owner, Owner::StopAt(_))) {
+            stop.reason = reason.clone();
+            return Ok(Verdict::Report);
+        }
+        if owners.contains(&Owner::Throw) || event.reason == "exception" {
+            return self.judge_exception(event, stop, owners.contains(&Owner::Throw)).await;
+        }
+        let is_breakpoint = event.reason.ends_with("breakpoint");
+        let here: Vec<Wanted> = lock(&self.breakpoints)
+            .all
+            .iter()
+            .filter(|wanted| is_here(wanted, &owners, event, stop))
+            .cloned()
+            .collect();
+        for wanted in &here {
+            if self.fires(wanted, stop).await? {
+                stop.reason = if let Action::Arrive(reason) = wanted.action { reason } else { "breakpoint" }.into();
+                stop.breakpoints.push(wanted.id);
+            }
+        }
+        Ok(match event.reason.as_str() {
+            _ if !stop.breakpoints.is_empty() => Verdict::Report,
+            "step" => Verdict::Stepped,
+            // A function of the same name elsewhere.
+            "function breakpoint" => Verdict::Pass,
+            _ if is_breakpoint && !(here.is_empty() && owners.is_empty()) => Verdict::Pass,
+            _ => {
+                stop.detail = Some(event.description.clone()).filter(|detail| is_breakpoint && !detail.is_empty());
+                Verdict::Report
+            }
+        })
+    }
+
+    /// Counts the hit, runs its action, and says whether it stops the program.
+    async fn fires(&self, wanted: &Wanted, stop: &Stop) -> Result<bool, Error> {
+        let frame =
+            if wanted.place.is_some() { stop.stack.frames.first() } else { stop.stack.shown(false).first().copied() };
+        let Some(frame) = frame else { return Ok(true) };
+        let mut probe = Probe::new(self, &stop.link, stop.thread, frame.clone());
+        if let Some(condition) = wanted.request.condition.as_ref().filter(|_| !wanted.delegated.condition) {
+            let value = probe.read(condition, None).await?;
+            if value.starts_with("<error") {
+                self.note(format!("The condition of breakpoint {} failed, so it stopped: {value}", wanted.id));
+            } else if !is_true(&value) {
+                return Ok(false);
+            }
+        }
+        let hits = lock(&self.breakpoints).get(wanted.id).map(|own| {
+            own.hits = own.request.hit_count.filter(|_| own.delegated.hit_count).unwrap_or(own.hits + 1);
+            own.binding.verified = true;
+            own.hits
+        });
+        if wanted.request.hit_count.is_some_and(|count| hits != Some(count)) {
+            return Ok(false);
+        }
+        let mut values = Vec::new();
+        for expression in wanted.action.expressions().unwrap_or_default() {
+            if matches!(wanted.action, Action::Record { guards: guards @ 1.., .. } if guards == values.len())
+                && !values.iter().any(|value: &String| is_true(value))
+            {
+                break;
+            }
+            values.push(probe.read(expression, None).await?);
+        }
+        Ok(self.deliver(&wanted.action, Some(stop.thread), values))
+    }
+
+    async fn read_signal(&self, event: &Stopped, stop: &mut Stop) -> Option<String> {
+        if !matches!(event.reason.as_str(), "signal" | "exception") {
+            return None;
+        }
+        let said = format!("{} {}", event.description, event.text);
+        if let Some(found) = pattern!(r"^\s*signal (SIG[A-Z0-9]+)(.*)").captures(&said) {
+            stop.detail = Some(format!("{}{}", &found[1], found[2].trim_end()));
+            return Some(found[1].into());
+        }
+        let signals = &self.adapter.profile.signals;
+        let ask = async |expression: &Option<String>| {
+            let arguments = json!({ "expression": expression.as_ref()?, "context": "watch", "frameId": stop.stack.frames.first()?.id });
+            Some(stop.link.dap.request::<dap::Variable>("evaluate", arguments).await.ok()?.value)
+        };
+        let name = signal_name(ask(&signals.number).await.filter(|_| event.reason == "signal")?.parse().ok()?);
+        let address = if matches!(name.as_str(), "SIGSEGV" | "SIGBUS") { ask(&signals.address).await } else { None };
+        stop.detail = Some(address.map_or(name.clone(), |address| format!("{name} at address {address}")));
+        Some(name)
+    }
+
+    fn judge_signal(&self, signal: String, stop: &mut Stop) -> Verdict {
+        let mut intent = lock(&self.intent);
+        if intent.wants_pause && matches!(signal.as_str(), "SIGSTOP" | "SIGINT") {
+            (stop.reason, stop.detail) = ("pause".into(), None);
+            return Verdict::Report;
+        }
+        intent.delivered = signal_number(&signal);
+        let is_fatal = FATAL_SIGNALS.contains(&signal.as_str()) || matches!(signal.as_str(), "SIGINT" | "SIGSTOP");
+        (stop.reason, stop.signal) = ("signal".into(), Some(signal));
+        if is_fatal { Verdict::Report } else { Verdict::Pass }
+    }
+
+    async fn judge_exception(
+        &self,
+        event: &Stopped,
+        stop: &mut Stop,
+        is_throw_function: bool,
+    ) -> Result<Verdict, Error> {
+        let exceptions = &self.adapter.profile.exceptions;
+        let mut info = ExceptionInfo {
+            exception_id: event.text.clone(),
+            description: event.description.clone(),
+            ..Default::default()
+        };
+        let mut probe = stop.stack.frames.first().map(|frame| Probe::new(self, &stop.link, stop.thread, frame.clone()));
+        if is_throw_function {
+            info = ExceptionInfo { exception_id: "C++ exception".into(), ..Default::default() };
+            if let Some((probe, expression)) = probe.as_mut().zip(exceptions.mangled_type.get(std::env::consts::ARCH)) {
+                let value = probe.read(expression, None).await?;
+                let mangled = value.split('"').nth(1).unwrap_or_default().trim_start_matches('*');
+                let name = cpp_demangle::Symbol::new(mangled).ok().and_then(|symbol| symbol.demangle().ok());
+                info.exception_id = name.unwrap_or(info.exception_id);
+            }
+        } else if info.exception_id.is_empty() && stop.link.capabilities.supports_exception_info_request {
+            info = stop.link.dap.request("exceptionInfo", json!({ "threadId": stop.thread })).await.unwrap_or(info);
+        }
+        let kind = info.exception_id.split_whitespace().next().unwrap_or_default().to_owned();
+        let parts = [info.exception_id.as_str(), info.description.as_str()];
+        let detail = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
+        (stop.reason, stop.detail) = ("exception".into(), Some(detail.clone()));
+
+        let is_throw = |wanted: &&Wanted| {
+            wanted.request.exception.as_deref().is_some_and(|kind| kind != "uncaught") && !wanted.is_spent()
+        };
+        let asked: Vec<Wanted> = lock(&self.breakpoints).all.iter().filter(is_throw).cloned().collect();
+        let is_uncaught = !is_throw_function && (asked.is_empty() || self.is_uncaught(stop).await);
+        if is_uncaught {
+            return Ok(if exceptions.ignored.contains(&kind) { Verdict::Pass } else { Verdict::Report });
+        }
+        // Some adapters stop again in each frame that the exception passes through.
+        let places: Vec<_> = stop.stack.frames.iter().map(|frame| (frame.function.clone(), frame.line)).collect();
+        let last = lock(&self.intent).thrown.replace((detail.clone(), places.clone()));
+        if last.is_some_and(|(text, last)| {
+            text == detail && last.len() > places.len() && last.ends_with(&places)
+                || text == detail && !stop.stack.is_whole && last[1..] == places[..places.len() - 1]
+        }) {
+            return Ok(Verdict::Pass);
+        }
+        let mut kinds = kind.clone();
+        if let Some((probe, expression)) = probe.as_mut().zip(exceptions.types.as_ref()) {
+            kinds += &format!(" {}", probe.read(expression, None).await?.trim_matches(['\'', '"']));
+        }
+        for wanted in &asked {
+            let name = wanted.request.exception.as_deref().unwrap_or_default();
+            let bare = |name: &'_ str| name.rsplit(['.', ':']).next().unwrap_or_default().to_owned();
+            let is_any =
+                matches!(name, "all" | "*" | "any" | "raised" | "thrown" | "throw" | "true" | "std::exception");
+            let fits =
+                is_any && !exceptions.ignored.contains(&kind) || kinds.split(' ').any(|kind| bare(kind) == bare(name));
+            if fits && self.fires(wanted, stop).await? {
+                stop.breakpoints.push(wanted.id);
+            }
+        }
+        Ok(if stop.breakpoints.is_empty() { Verdict::Pass } else { Verdict::Report })
+    }
+
+    /// With a filter for throws on, a stop for an exception may be either kind.
+    async fn is_uncaught(&self, stop: &Stop) -> bool {
+        let can_ask = stop.link.capabilities.supports_exception_info_request;
+        let asking = stop.link.dap.request::<ExceptionInfo>("exceptionInfo", json!({ "threadId": stop.thread }));
+        let Some(expression) = &self.adapter.profile.exceptions.is_uncaught else {
+            return !can_ask || asking.await.is_ok_and(|info| info.break_mode != "always");
+        };
+        let Some(frame) = stop.stack.frames.first() else { return true };
+        Probe::new(self, &stop.link, stop.thread, frame.clone())
+            .read(expression, None)
+            .await
+            .map_or(true, |value| value.starts_with('<') || is_true(&value))
+    }
+}
+
+fn is_here(wanted: &Wanted, owners: &[Owner], event: &Stopped, stop: &Stop) -> bool {
+    let Some((place, top)) =
+        wanted.place.as_ref().zip(stop.stack.frames.first()).filter(|_| !wanted.is_spent() && !wanted.delegated.log)
+    else {
+        return false;
+    };
+    let is_named = owners.contains(&Owner::Wanted(wanted.id));
+    let is_unnamed = owners.is_empty() && event.reason.ends_with("breakpoint");
+    let spot = match place {
+        Place::Source(spot) => spot,
+        Place::Symbol(name) => return is_named || is_unnamed && top.function.ends_with(name),
+    };
+    let in_file = top.file.as_ref().is_some_and(|file| *file == spot.file.path);
+    match &spot.function {
+        Some(function) if event.reason == "function breakpoint" => {
+            in_file
+                && (function.line.saturating_sub(8)..=function.end).contains(&top.line)
+                && top.function.ends_with(&function.name)
+        }
+        _ => is_named || is_unnamed && in_file && wanted.line() == Some(top.line),
+    }
+}

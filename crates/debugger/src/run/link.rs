@@ -1,0 +1,100 @@
+//! One connection of a run, and the handshake that opens it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use dap::{Capabilities, Connection, Error, Event};
+use host::lock;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, mpsc};
+
+use super::Run;
+use super::placement::Owner;
+
+pub struct Link {
+    pub dap: Connection,
+    pub capabilities: Capabilities,
+    /// 0 until the adapter says.
+    pub pid: AtomicI64,
+    pub(super) is_root: bool,
+    pub(super) initialized: Notify,
+    /// Rises when an evaluation may have run code, which expires frame ids.
+    pub(super) epoch: AtomicU64,
+    /// The last arguments sent for each set of breakpoints. Locked while they are brought up to date.
+    pub(super) sent: tokio::sync::Mutex<HashMap<String, Value>>,
+    /// What each of the adapter's breakpoint ids stands for.
+    pub(super) owners: Mutex<HashMap<i64, Vec<Owner>>>,
+    /// What the adapter said of an id before the response that introduces it was read.
+    pub(super) early: Mutex<HashMap<i64, dap::Breakpoint>>,
+}
+
+impl Run {
+    /// Adapters differ in when they send `initialized` and answer `launch`. This order suits them all.
+    pub(super) async fn open_link(
+        self: &Arc<Self>,
+        (dap, events): (Connection, mpsc::UnboundedReceiver<Event>),
+        is_root: bool,
+    ) -> Result<(), Error> {
+        let profile = &self.adapter.profile;
+        let hello = json!({
+            "clientID": "haltpoint", "adapterID": if profile.adapter_id.is_empty() { &self.adapter.name } else { &profile.adapter_id },
+            "linesStartAt1": true, "columnsStartAt1": true, "pathFormat": "path",
+            "supportsVariableType": true, "supportsVariablePaging": true,
+        });
+        let link = Arc::new(Link {
+            capabilities: dap.request("initialize", hello).await?,
+            dap,
+            pid: AtomicI64::new(0),
+            is_root,
+            initialized: Notify::new(),
+            epoch: AtomicU64::new(0),
+            sent: Default::default(),
+            owners: Mutex::default(),
+            early: Mutex::default(),
+        });
+        tokio::spawn(self.clone().pump(link.clone(), events));
+        let arguments = self.launch_arguments(is_root);
+        link.sent.lock().await.insert("launch".into(), self.launch_arguments(false));
+        let configure = async {
+            link.initialized.notified().await;
+            lock(&self.links).push(link.clone());
+            self.place(&link).await?;
+            if link.capabilities.supports_configuration_done_request {
+                link.dap.request::<Value>("configurationDone", json!({})).await?;
+            }
+            Ok(())
+        };
+        if profile.launch_last {
+            configure.await?;
+            return link.dap.request::<Value>("launch", arguments).await.map(drop);
+        }
+        let mut pending = link.dap.send("launch", arguments);
+        let (launched, mut configure) = (pending.response(), std::pin::pin!(configure));
+        let mut launched = std::pin::pin!(launched);
+        tokio::select! {
+            biased;
+            launched = &mut launched => drop(launched?),
+            configured = &mut configure => {
+                // A failed launch makes configurationDone fail too, with a message that misleads.
+                let patience = std::time::Duration::from_millis(if configured.is_ok() { u32::MAX.into() } else { 500 });
+                return tokio::time::timeout(patience, launched).await.map_or(Ok(()), |launched| launched.map(drop)).and(configured);
+            }
+        }
+        configure.await
+    }
+
+    /// Only the first process of a run stops on entry.
+    pub(super) fn launch_arguments(&self, is_first: bool) -> Value {
+        let in_library = lock(&self.breakpoints)
+            .all
+            .iter()
+            .filter_map(|wanted| wanted.place.as_ref())
+            .any(|place| place.spot().is_none_or(|spot| !self.program.sources.is_project(&spot.file.path)));
+        let mut variables = self.variables.clone();
+        if !is_first {
+            variables.set("stopOnEntry", false);
+        }
+        variables.value(if in_library { &self.adapter.library_launch } else { &self.adapter.profile.launch })
+    }
+}

@@ -1,0 +1,249 @@
+//! Reads variables and expressions in one frame, each as one bounded line.
+
+use std::pin::Pin;
+use std::sync::atomic::Ordering;
+
+use dap::{Error, Variable};
+use host::Result;
+use indexmap::IndexMap;
+use serde_json::json;
+
+use super::{Frame, Link, Run};
+use crate::adapter::Variables;
+use crate::pattern;
+
+const MAX_LOCALS: usize = 200;
+/// Values are cut here before redaction, far beyond what a reply shows of one.
+const MAX_VALUE_BYTES: usize = 16 << 10;
+/// What a frame's return value is called.
+pub const RETURNED: &str = "(returned)";
+
+/// How much of a value to show: levels of nesting, and the first item.
+#[derive(Debug, Clone, Copy)]
+pub struct Detail {
+    pub depth: u32,
+    pub start: u64,
+}
+
+/// How far an adapter's tree of children is followed to make up a line.
+#[derive(Clone, Copy)]
+struct Reach {
+    depth: u32,
+    start: u64,
+    items: usize,
+}
+
+const GLANCE: Reach = Reach { depth: 3, start: 0, items: 12 };
+
+pub fn failed_value(why: &str) -> String {
+    // lldb draws a diagram around its message.
+    let line = why.lines().find(|line| line.contains("error:")).or(why.lines().next()).unwrap_or_default();
+    format!("<error: {}>", pattern!(r"^.*error: (<user expression [0-9]+>[:0-9]* )?").replace(line, "").trim())
+}
+
+/// Whether a value, as some language prints it, counts as true.
+pub fn is_true(value: &str) -> bool {
+    const FALSE: [&str; 14] =
+        ["0", "0.0", "0x0", "false", "False", "None", "nil", "null", "nullptr", "''", "\"\"", "[]", "{}", "()"];
+    !FALSE.contains(&value) && !value.starts_with("<error") && !value.starts_with("0 '")
+}
+
+pub struct Probe<'a> {
+    run: &'a Run,
+    link: &'a Link,
+    thread: i64,
+    pub frame: Frame,
+    /// How many more lists of children may be fetched for the current value or frame.
+    budget: usize,
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(run: &'a Run, link: &'a Link, thread: i64, frame: Frame) -> Self {
+        Self { run, link, thread, frame, budget: 0 }
+    }
+
+    async fn frame_id(&mut self) -> Result<i64, Error> {
+        if self.frame.epoch != self.link.epoch.load(Ordering::Relaxed) {
+            let fresh = self.run.frames(self.link, self.thread, self.frame.level, 1).await?;
+            self.frame = fresh.into_iter().next().ok_or(Error::Refused("the frame has gone".into()))?;
+        }
+        Ok(self.frame.id)
+    }
+
+    /// A failing expression is a value too: `<error: …>`.
+    pub async fn evaluate(&mut self, expression: &str, detail: Option<Detail>) -> Result<String> {
+        self.read(expression, detail).await.map_err(|error| self.run.problem(error))
+    }
+
+    pub(super) async fn read(&mut self, expression: &str, detail: Option<Detail>) -> Result<String, Error> {
+        let how = &self.run.adapter.profile.evaluate;
+        let template = detail.and(how.detail.as_ref()).or(how.template.as_ref());
+        let Detail { depth, start } = detail.unwrap_or(Detail { depth: 0, start: 0 });
+        let fill = |template: &String| {
+            Variables::default().set("expression", expression).set("depth", depth).set("start", start).text(template)
+        };
+        let text = template.map_or_else(|| expression.into(), fill);
+        let arguments = json!({ "expression": text, "frameId": self.frame_id().await?, "context": how.context.as_deref().unwrap_or("watch") });
+        let answer = self.link.dap.request::<Variable>("evaluate", arguments).await;
+        if !expression.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)) {
+            self.link.epoch.fetch_add(1, Ordering::Relaxed);
+        }
+        let variable = match answer {
+            Ok(variable) => variable,
+            // A traceback ends with its point.
+            Err(Error::Refused(why)) if why.starts_with("Traceback") => {
+                return Ok(failed_value(why.lines().last().unwrap_or_default()));
+            }
+            Err(Error::Refused(why)) => return Ok(failed_value(&why)),
+            Err(error) => return Err(error),
+        };
+        self.budget = 100;
+        let is_forced = detail.is_some() && how.detail.is_none();
+        self.line(variable, if is_forced { Reach { depth, start, items: 100 } } else { GLANCE }, is_forced).await
+    }
+
+    /// Arguments and locals, innermost first where names clash, without those that are not set yet.
+    pub async fn locals(&mut self) -> Result<IndexMap<String, String>> {
+        self.read_locals().await.map_err(|error| self.run.problem(error))
+    }
+
+    async fn read_locals(&mut self) -> Result<IndexMap<String, String>, Error> {
+        let arguments = json!({ "frameId": self.frame_id().await? });
+        let dap::Scopes { scopes } = self.link.dap.request("scopes", arguments).await?;
+        let is_local = |scope: &&dap::Scope| {
+            !scope.expensive
+                && !pattern!("(?i-u)global|register|static|module")
+                    .is_match(&format!("{} {}", scope.name, scope.presentation_hint))
+        };
+        let sources = &self.run.program.sources;
+        let source = self.frame.file.as_ref().and_then(|file| sources.read(file).ok());
+        let mut locals = IndexMap::new();
+        self.budget = 60;
+        for scope in scopes.iter().filter(is_local) {
+            for variable in self.children(scope.variables_reference, None).await?.into_iter().take(MAX_LOCALS) {
+                // For a shadowed name gdb lists `x`, then the outer `x #2`; lldb lists `x @ file:line`, outer first.
+                let name = match variable.name.split_once(" @ ") {
+                    _ if variable.name.starts_with('(') => RETURNED.to_owned(),
+                    _ if variable.name.contains(" #") => continue,
+                    shadowed => shadowed.map_or(variable.name.as_str(), |(name, _)| name).to_owned(),
+                };
+                if !source.as_ref().is_some_and(|source| source.is_unset(&name, self.frame.line)) {
+                    let value = self.line(variable, GLANCE, false).await?;
+                    sources.secrets.learn_value(&name, &value);
+                    locals.insert(name, value);
+                }
+            }
+        }
+        Ok(locals)
+    }
+
+    async fn children(&self, reference: i64, page: Option<(u64, usize)>) -> Result<Vec<Variable>, Error> {
+        let mut arguments = json!({ "variablesReference": reference });
+        if let Some((start, count)) = page {
+            (arguments["start"], arguments["count"]) = (start.into(), count.into());
+        }
+        let mut children = match self.link.dap.request("variables", arguments).await {
+            Ok(dap::Variables { variables }) => variables,
+            Err(Error::Refused(_)) if page.is_some() => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        if let Some(hidden) = &self.run.adapter.profile.values.hidden {
+            children.retain(|child| {
+                !hidden.is_match(&format!("{} {}", child.name, &child.value[..child.value.floor_char_boundary(20)]))
+            });
+        }
+        Ok(children)
+    }
+
+    /// The adapter's own text where that says something, else one made up from the children.
+    fn line(
+        &mut self,
+        variable: Variable,
+        reach: Reach,
+        is_forced: bool,
+    ) -> Pin<Box<dyn Future<Output = Result<String, Error>> + Send + '_>> {
+        Box::pin(async move {
+            let own = self.run.tidy(&variable.value);
+            let opaque = self.run.adapter.profile.values.opaque.as_ref();
+            let is_opaque =
+                own == variable.type_name || opaque.map_or(own.is_empty(), |opaque| opaque.is_match(&variable.value));
+            let is_address = own.starts_with("0x");
+            if variable.variables_reference <= 0 || !(is_opaque || is_forced && !own.contains('"')) || own == "0x0" {
+                return Ok(if own == "size=0" { "[]".into() } else { own });
+            }
+            let stated = pattern!("size=([0-9]+)").captures(&own).and_then(|size| size[1].parse().ok());
+            let size = stated.or(variable.indexed_variables);
+            if reach.depth == 0 || self.budget == 0 || is_address && reach.depth < 2 {
+                return Ok(if is_address {
+                    own
+                } else {
+                    size.map_or("{…}".into(), |size| format!("[… {size} items]"))
+                });
+            }
+            self.budget -= 1;
+            let mut children =
+                self.children(variable.variables_reference, Some((reach.start, reach.items + 1))).await?;
+            let is_cut = children.len() > reach.items;
+            children.truncate(reach.items);
+            // What a pointer to a plain value points at is not part of it.
+            let is_plain_pointer = is_address && children.first().is_none_or(|child| child.name.starts_with('*'));
+            let is_reference = variable.type_name.contains('&');
+            if is_plain_pointer && !is_reference {
+                return Ok(own);
+            }
+            let is_list = children.first().map_or(size.is_some(), |child| child.name.starts_with('['));
+            let mut parts: Vec<String> = (reach.start > 0).then(|| "…".into()).into_iter().collect();
+            let inner =
+                Reach { depth: reach.depth - if is_address { 2 } else { 1 }, start: 0, items: reach.items.min(20) };
+            let is_single = children.len() == 1;
+            for child in children {
+                let name = child.name.clone();
+                let value = self.line(child, inner, false).await?;
+                if is_single && name.starts_with(['*', '&']) {
+                    return Ok(value);
+                }
+                parts.push(if is_list { value } else { format!("{name}: {value}") });
+            }
+            parts.extend(is_cut.then(|| size.map_or("…".into(), |size| format!("… {size} items"))));
+            let text = pair_up(&parts, is_list);
+            Ok(if is_address && !is_reference {
+                format!("{} {text}", own.split(' ').next().unwrap_or_default())
+            } else {
+                text
+            })
+        })
+    }
+}
+
+/// A list of `{first: k, second: v}` is a map, and is shown as one so that its keys name its values.
+fn pair_up(parts: &[String], is_list: bool) -> String {
+    let as_pair = |part: &String| match part.strip_prefix("{first: ").and_then(|pair| pair.strip_suffix('}')) {
+        Some(pair) => Some(pair.replacen(", second: ", ": ", 1)),
+        None => part.starts_with('…').then(|| part.clone()),
+    };
+    match parts.iter().map(as_pair).collect::<Option<Vec<_>>>() {
+        Some(pairs) if is_list && parts.iter().any(|part| part.starts_with('{')) => format!("{{{}}}", pairs.join(", ")),
+        _ if is_list => format!("[{}]", parts.join(", ")),
+        _ => format!("{{{}}}", parts.join(", ")),
+    }
+}
+
+impl Run {
+    fn tidy(&self, value: &str) -> String {
+        let mut value = value[..value.floor_char_boundary(MAX_VALUE_BYTES)].trim_end().replace('\n', " ");
+        for (pattern, replacement) in &self.adapter.profile.values.rewrite {
+            if let Some(regex) = pattern.regex() {
+                value = regex.replace_all(&value, replacement).into_owned();
+            }
+        }
+        value
+    }
+
+    /// A logpoint gives a failure as `<message>`.
+    pub(super) fn tidy_logged(&self, value: &str) -> String {
+        match value.strip_prefix('<').and_then(|why| why.strip_suffix('>')) {
+            Some(why) if !why.starts_with("error") && why != "optimized out" => failed_value(why),
+            _ => self.tidy(value),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Debug sessions: a run that a caller comes back to, by its id.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use host::{Problem, Result, lock};
+use indexmap::IndexMap;
+use toolkit::Call;
+
+use crate::adapter::Adapter;
+use crate::breakpoints::{Breakpoints, Request};
+use crate::run::{End, Launched, Phase, Run, Stop};
+use crate::target::{Program, Target};
+
+const MAX_OPEN: usize = 64;
+/// Sessions whose program has ended stay, for their output and for a restart, until this many newer ones have.
+const MAX_ENDED: usize = 8;
+
+/// What the caller has been shown, so that the next snapshot can give only what is new.
+#[derive(Default)]
+pub struct Seen {
+    pub output_cursor: u64,
+    pub stop: Weak<Stop>,
+    /// The values last read in each frame, by thread, depth and function.
+    pub values: IndexMap<(i64, Option<usize>, String), IndexMap<String, String>>,
+    /// Each breakpoint as it was last described.
+    pub breakpoints: IndexMap<u32, (String, String)>,
+}
+
+pub struct Session {
+    pub id: String,
+    target: Target,
+    stop_on_entry: bool,
+    /// The call that started it. A restart uses its folder and environment, whoever asks.
+    origin: Call,
+    run: Mutex<Arc<Launched>>,
+    pub seen: Mutex<Seen>,
+}
+
+impl Target {
+    pub async fn launch(
+        &self,
+        program: Program,
+        breakpoints: Breakpoints,
+        stop_on_entry: bool,
+        call: &Call,
+        timeout_ms: Option<u64>,
+    ) -> Result<Launched> {
+        let adapter = Adapter::choose(self.adapter.as_deref(), self.adapter_path.as_deref(), &program, call).await?;
+        Run::launch(program, adapter, breakpoints, stop_on_entry, call, crate::deadline(timeout_ms)).await
+    }
+}
+
+impl Session {
+    pub fn run(&self) -> Arc<Launched> {
+        lock(&self.run).clone()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.run().phase(), Phase::Ended(_))
+    }
+
+    pub fn has_shown(&self, stop: &Arc<Stop>) -> bool {
+        lock(&self.seen).stop.ptr_eq(&Arc::downgrade(stop))
+    }
+
+    /// Builds again and runs again. A failed build leaves the old run as it is.
+    pub async fn restart(
+        &self,
+        timeout_ms: Option<u64>,
+        extra: impl FnOnce(&Program, &mut Breakpoints) -> Result<()>,
+    ) -> Result<()> {
+        let program = self.target.prepare(&self.origin, timeout_ms).await?;
+        let old = self.run();
+        let mut breakpoints = lock(&old.breakpoints).renewed(&program);
+        extra(&program, &mut breakpoints)?;
+        old.end().await;
+        let run = self.target.launch(program, breakpoints, self.stop_on_entry, &self.origin, timeout_ms).await?;
+        *lock(&self.run) = Arc::new(run);
+        *lock(&self.seen) = Seen::default();
+        Ok(())
+    }
+
+    /// The id, the program and where it stands.
+    pub fn summary(&self) -> String {
+        let run = self.run();
+        let state = match run.phase() {
+            Phase::Running => "running".into(),
+            Phase::Stopped(stop) => {
+                match stop.shown().first().and_then(|frame| Some((frame.file.as_ref()?, frame.line))) {
+                    Some((file, line)) => format!("stopped at {}:{line}", run.program.sources.display(file)),
+                    None => "stopped".into(),
+                }
+            }
+            Phase::Ended(End::Exited(exit)) => exit.to_string(),
+            Phase::Ended(End::Lost(_)) => "its debugger died".into(),
+        };
+        format!("{} ({}, {state})", self.id, run.program.name)
+    }
+}
+
+/// Every debug session of one server, oldest first.
+#[derive(Default)]
+pub struct Sessions(Mutex<Vec<Arc<Session>>>);
+
+impl Sessions {
+    pub async fn start(
+        &self,
+        target: Target,
+        requests: Vec<Request>,
+        stop_on_entry: bool,
+        call: &Call,
+        timeout_ms: Option<u64>,
+    ) -> Result<Arc<Session>> {
+        if self.open().len() >= MAX_OPEN {
+            return Err(Problem::new(format!("{MAX_OPEN} debug sessions are open"), "End one with stop_debugging."));
+        }
+        let program = target.prepare(call, timeout_ms).await?;
+        let mut breakpoints = Breakpoints::default();
+        for request in requests {
+            breakpoints.add(request, &program)?;
+        }
+        let run = Mutex::new(Arc::new(target.launch(program, breakpoints, stop_on_entry, call, timeout_ms).await?));
+        // Random, so that an id from an earlier server names nothing here. The letter keeps it from being a number.
+        let id = std::iter::once('s').chain((0..4).map(|_| fastrand::digit(36))).collect();
+        let session =
+            Arc::new(Session { id, target, stop_on_entry, origin: call.clone(), run, seen: Mutex::default() });
+        let mut all = lock(&self.0);
+        let mut surplus = all.iter().filter(|session| session.has_ended()).count().saturating_sub(MAX_ENDED);
+        all.retain(|session| {
+            let goes = surplus > 0 && session.has_ended();
+            surplus -= usize::from(goes);
+            !goes
+        });
+        all.push(session.clone());
+        Ok(session)
+    }
+
+    pub fn all(&self) -> Vec<Arc<Session>> {
+        lock(&self.0).clone()
+    }
+
+    pub fn open(&self) -> Vec<Arc<Session>> {
+        self.all().into_iter().filter(|session| !session.has_ended()).collect()
+    }
+
+    /// The named session, else the only open one, else the newest that has ended.
+    pub fn get(&self, id: Option<&str>) -> Result<Arc<Session>> {
+        let (all, open) = (self.all(), self.open());
+        let found = match id {
+            Some(id) => all.iter().find(|session| session.id == id),
+            None if open.len() > 1 => None,
+            None => open.first().or(all.last()),
+        };
+        let listed = open.iter().map(|session| session.summary()).collect::<Vec<_>>().join(", ");
+        found.cloned().ok_or_else(|| match id {
+            None if open.is_empty() => Problem::new("No debug session is open", "Call start_debugging."),
+            None => Problem::new(format!("{} debug sessions are open: {listed}", open.len()), "Pass one as sessionId."),
+            Some(id) if open.is_empty() => {
+                Problem::new(format!("There is no debug session {id}, and none is open"), "Call start_debugging.")
+            }
+            Some(id) => Problem::new(format!("There is no debug session {id}"), format!("Open: {listed}.")),
+        })
+    }
+
+    pub async fn stop(&self, session: &Session) {
+        lock(&self.0).retain(|other| other.id != session.id);
+        session.run().end().await;
+    }
+
+    pub async fn stop_all(&self) {
+        let all = std::mem::take(&mut *lock(&self.0));
+        for session in all {
+            session.run().end().await;
+        }
+    }
+}

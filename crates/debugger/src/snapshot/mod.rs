@@ -1,0 +1,175 @@
+//! A snapshot: why the program stopped and where, the values that the nearby lines use, the stack, and new output.
+
+mod report;
+
+use host::process::signal_name;
+use host::{Result, lock};
+use indexmap::IndexMap;
+
+pub use report::{FrameReport, Snapshot};
+
+use crate::output::Excerpt;
+use crate::run::{End, Frame, Phase, Probe, RETURNED, Run, Stop};
+use crate::session::Session;
+use crate::source::SourceFile;
+
+const LINES_BEFORE: usize = 3;
+const LINES_AFTER: usize = 2;
+const MAX_VARIABLES: usize = 24;
+const MAX_STACK: usize = 10;
+const OUTPUT_LINES: usize = 12;
+/// How many frames' values are remembered, to say what changed on coming back to one.
+const REMEMBERED_FRAMES: usize = 32;
+
+impl Session {
+    /// `show` are further expressions to read.
+    pub async fn snapshot(&self, phase: Phase, show: &[String]) -> Result<Snapshot> {
+        let run = self.run();
+        let mut snapshot = Snapshot { session_id: self.id.clone(), state: "running".into(), ..Snapshot::default() };
+        match &phase {
+            Phase::Running => {}
+            Phase::Ended(End::Lost(problem)) => return Err(problem.clone()),
+            Phase::Ended(End::Exited(exit)) => {
+                (snapshot.state, snapshot.reason) =
+                    ("exited".into(), Some(if exit.signal.is_some() { "signal" } else { "exit" }.into()));
+                (snapshot.exit_code, snapshot.signal) = (exit.code, exit.signal.map(signal_name));
+            }
+            Phase::Stopped(stop) => {
+                lock(&self.seen).stop = std::sync::Arc::downgrade(stop);
+                self.describe_stop(&run, stop, show, &mut snapshot).await?;
+            }
+        }
+        let mut seen = lock(&self.seen);
+        let page = run.output.tail(seen.output_cursor, OUTPUT_LINES);
+        (seen.output_cursor, snapshot.output) = (page.next_cursor, Excerpt::from(&page));
+        for report in lock(&run.breakpoints).reports(&run.program) {
+            let description = (report.at.clone(), report.state.clone());
+            let is_news = seen.breakpoints.insert(report.id, description.clone()) != Some(description);
+            let is_plain_hit = snapshot.breakpoint_ids.contains(&report.id) && report.moved_from.is_none();
+            let is_missed = matches!(phase, Phase::Ended(_)) && report.hits < report.hit_count.unwrap_or(1);
+            if is_news && !is_plain_hit || is_missed {
+                snapshot.breakpoints.push(report);
+            }
+        }
+        snapshot.notes.extend(run.take_notes());
+        Ok(snapshot)
+    }
+
+    async fn describe_stop(&self, run: &Run, stop: &Stop, show: &[String], snapshot: &mut Snapshot) -> Result<()> {
+        let shown = stop.shown();
+        (snapshot.state, snapshot.reason) = ("stopped".into(), Some(stop.reason.clone()));
+        (snapshot.detail, snapshot.signal) = (stop.detail.clone(), stop.signal.clone());
+        let listed: Vec<u32> =
+            lock(&run.breakpoints).all.iter().filter(|wanted| wanted.is_listed()).map(|wanted| wanted.id).collect();
+        snapshot.breakpoint_ids = stop.breakpoints.iter().copied().filter(|id| listed.contains(id)).collect();
+        snapshot.pid = run.has_several_processes().then(|| stop.link.pid.load(std::sync::atomic::Ordering::Relaxed));
+        snapshot.thread = (run.threads(&stop.link).await?.len() > 1).then_some(stop.thread);
+        (snapshot.stack, snapshot.stack_is_cut) = stack_report(run, &shown, stop.stack.is_whole);
+        let Some(frame) = shown.first() else { return Ok(()) };
+        snapshot.inside = stop
+            .stack
+            .frames
+            .iter()
+            .take_while(|inner| inner.level < frame.level)
+            .last()
+            .map(|inner| inner.function.clone());
+        snapshot
+            .inside
+            .take_if(|_| stop.reason == "panic" || !stop.breakpoints.is_empty() && stop.reason == "exception");
+        let place = FrameReport::of(run, frame, 0);
+        (snapshot.file, snapshot.line, snapshot.function) = (place.file, place.line, Some(place.function));
+
+        let mut probe = Probe::new(run, &stop.link, stop.thread, (*frame).clone());
+        let mut values = probe.locals().await?;
+        let mut wanted: Vec<String> = Vec::new();
+        if let Some(source) = frame.file.as_ref().and_then(|file| run.program.sources.read(file).ok()) {
+            let lines = window(&source, frame.line);
+            snapshot.code_starts_at = Some(*lines.start());
+            snapshot.code = lines
+                .clone()
+                .map(|line| toolkit::text::clipped(source.line(line), 4000))
+                .collect::<Vec<_>>()
+                .join("\n");
+            let nearest_first = std::iter::once(frame.line).chain(lines);
+            wanted = nearest_first.flat_map(|line| source.names(line)).chain(["this"]).map(Into::into).collect();
+            read_globals(run, &mut probe, &source, &wanted, &mut values).await?;
+        }
+        for expression in show {
+            values.insert(expression.clone(), probe.evaluate(expression, None).await?);
+        }
+
+        let key = (stop.thread, stop.stack.depth(), frame.function.clone());
+        let before = {
+            let remembered = &mut lock(&self.seen).values;
+            let before = remembered.shift_remove(&key);
+            remembered.insert(key, values.clone());
+            remembered.drain(..remembered.len().saturating_sub(REMEMBERED_FRAMES));
+            before
+        };
+        let has_changed =
+            |name: &String| before.as_ref().map_or(name == RETURNED, |before| before.get(name) != values.get(name));
+        let changed = values.keys().filter(|name| has_changed(name));
+        for name in show.iter().chain(changed).chain(&wanted) {
+            if let Some(value) = values.get(name).filter(|_| snapshot.variables.len() < MAX_VARIABLES + show.len()) {
+                snapshot.variables.insert(name.clone(), value.clone());
+                let old =
+                    before.as_ref().and_then(|before| before.get(name)).filter(|old| *old != value && name != RETURNED);
+                snapshot.was.extend(old.map(|old| (name.clone(), old.clone())));
+            }
+        }
+        snapshot.other_variables =
+            values.into_keys().filter(|name| !snapshot.variables.contains_key(name) && name != RETURNED).collect();
+        Ok(())
+    }
+}
+
+/// A few lines around one, within its function.
+fn window(source: &SourceFile, line: usize) -> std::ops::RangeInclusive<usize> {
+    let owner = |line| source.function_at(line).map(|function| function.line);
+    let belongs = |other: &usize| owner(*other) == owner(line) && (1..=source.line_count()).contains(other);
+    let has_text = |other: &usize| !source.line(*other).is_empty();
+    let first = (line.saturating_sub(LINES_BEFORE)..line).rev().take_while(belongs).filter(has_text).last();
+    let last = (line + 1..=line + LINES_AFTER).take_while(belongs).filter(has_text).last();
+    first.unwrap_or(line)..=last.unwrap_or(line)
+}
+
+/// Adds the file's globals that are mentioned, and learns those that are secret.
+async fn read_globals(
+    run: &Run,
+    probe: &mut Probe<'_>,
+    source: &SourceFile,
+    mentioned: &[String],
+    values: &mut IndexMap<String, String>,
+) -> Result<()> {
+    let sources = &run.program.sources;
+    let secret = sources.secret_names(source, probe.frame.line);
+    for name in
+        source.globals().iter().filter(|name| mentioned.contains(name) || secret.contains(name)).take(MAX_VARIABLES)
+    {
+        if !values.contains_key(name) {
+            let value = probe.evaluate(name, None).await?;
+            sources.secrets.learn_value(name, &value);
+            if mentioned.contains(name) && !value.starts_with("<error") {
+                values.insert(name.clone(), value);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The frames with runs of the same one folded, and whether there are more.
+pub fn stack_report(run: &Run, frames: &[&Frame], is_whole: bool) -> (Vec<FrameReport>, bool) {
+    let mut reports: Vec<FrameReport> = Vec::new();
+    for same in frames.chunk_by(|a, b| a.function == b.function && a.line == b.line) {
+        let index = reports.last().map_or(0, |last| last.frame + last.repeats.unwrap_or(1));
+        match same {
+            [first, _, _, _, ..] => {
+                reports.push(FrameReport { repeats: Some(same.len()), ..FrameReport::of(run, first, index) })
+            }
+            few => reports.extend(few.iter().enumerate().map(|(at, frame)| FrameReport::of(run, frame, index + at))),
+        }
+    }
+    let is_cut = !is_whole || reports.len() > MAX_STACK;
+    reports.truncate(MAX_STACK);
+    (reports, is_cut)
+}

@@ -1,0 +1,180 @@
+//! A snapshot as the caller reads it.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use toolkit::{Report, text};
+
+use crate::breakpoints::BreakpointReport;
+use crate::output::Excerpt;
+use crate::run::{Frame, Run};
+
+const MAX_VALUE: usize = 160;
+const MAX_OLD_VALUE: usize = 60;
+const MAX_LINE: usize = 160;
+const MAX_NAMES: usize = 30;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FrameReport {
+    /// The index that `inspect` takes.
+    pub frame: usize,
+    pub function: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<usize>,
+}
+
+impl FrameReport {
+    pub fn of(run: &Run, frame: &Frame, index: usize) -> Self {
+        let file = frame.file.as_ref().map(|file| run.program.sources.display(file));
+        Self {
+            frame: index,
+            function: frame.function.clone(),
+            line: file.as_ref().map(|_| frame.line),
+            file,
+            repeats: None,
+        }
+    }
+
+    pub fn place(&self) -> String {
+        let function = text::clipped(&self.function, 100);
+        match self.file.as_ref().zip(self.line) {
+            Some((file, line)) => format!("{file}:{line} in {function}"),
+            None => format!("{function} (no source)"),
+        }
+    }
+
+    pub fn render(&self) -> String {
+        let repeats = self.repeats.map_or(String::new(), |count| format!(" ({count} frames)"));
+        format!("#{} {}{repeats}\n", self.frame, self.place())
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Snapshot {
+    pub session_id: String,
+    pub state: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub breakpoint_ids: Vec<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    /// The library function that this line is in the middle of calling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inside: Option<String>,
+    /// Given when there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pid: Option<i64>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub code: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code_starts_at: Option<usize>,
+    pub variables: IndexMap<String, String>,
+    /// The earlier values of those that changed.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub was: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_variables: Vec<String>,
+    pub stack: Vec<FrameReport>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stack_is_cut: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<String>,
+    /// Those that are new, have moved or bound, or were never hit.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub breakpoints: Vec<BreakpointReport>,
+    #[serde(flatten)]
+    pub output: Excerpt,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+impl Snapshot {
+    fn headline(&self) -> String {
+        let mut about = vec![format!("session {}", self.session_id)];
+        about.extend(self.pid.map(|pid| format!("pid {pid}")));
+        about.extend(self.thread.map(|thread| format!("thread {thread}")));
+        let what = match (self.state.as_str(), &self.signal, self.exit_code) {
+            ("running", ..) => "still running; get_debug_status waits, resume with action pause looks".into(),
+            ("exited", Some(signal), _) => format!("killed by {signal}"),
+            ("exited", None, Some(code)) => format!("exited {code}"),
+            ("exited", None, None) => "ended with no exit code".into(),
+            _ => {
+                let ids: String = self.breakpoint_ids.iter().map(|id| format!(" {id}")).collect();
+                let reason = self.reason.as_deref().unwrap_or_default();
+                let why = if reason == "breakpoint" { format!("{reason}{ids}") } else { reason.into() };
+                let place = self.stack.first().map_or("an unknown place".into(), FrameReport::place);
+                let inside = self
+                    .inside
+                    .as_ref()
+                    .map_or(String::new(), |function| format!(", inside {}", text::clipped(function, 80)));
+                format!("stopped ({why}) at {place}{inside}")
+            }
+        };
+        format!("{what} [{}]\n", about.join(", "))
+    }
+
+    fn listing(&self) -> String {
+        let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
+        let margin = self.code.lines().filter(|line| !line.is_empty()).map(indent).min().unwrap_or(0);
+        let numbered = (self.code_starts_at.unwrap_or(1)..).zip(self.code.lines()).filter(|(_, line)| !line.is_empty());
+        let width = (self.code_starts_at.unwrap_or(1) + self.code.lines().count()).saturating_sub(1).to_string().len();
+        numbered
+            .map(|(number, line)| {
+                format!("{number:width$}{} {}\n", if Some(number) == self.line { '>' } else { ' ' }, &line[margin..])
+            })
+            .collect()
+    }
+}
+
+impl Report for Snapshot {
+    fn shorten(&mut self) {
+        self.variables.values_mut().for_each(|value| text::clip(value, MAX_VALUE));
+        self.was.values_mut().for_each(|value| text::clip(value, MAX_OLD_VALUE));
+        self.detail.iter_mut().chain(&mut self.notes).for_each(|detail| text::clip(detail, 500));
+        self.code = self.code.lines().map(|line| text::clipped(line, MAX_LINE)).collect::<Vec<_>>().join("\n");
+        if self.other_variables.len() > MAX_NAMES {
+            let more = self.other_variables.drain(MAX_NAMES..).count();
+            self.other_variables.push(format!("… {more} more"));
+        }
+        self.output.shorten();
+    }
+
+    fn render(&self) -> String {
+        let mut reply = self.headline();
+        reply.extend(self.detail.iter().map(|detail| format!("{detail}\n")));
+        reply += &self.listing();
+        for (name, value) in &self.variables {
+            let was = self.was.get(name).map_or(String::new(), |old| format!(" (was {old})"));
+            reply += &format!("{name} = {value}{was}\n");
+        }
+        if !self.other_variables.is_empty() {
+            reply += &format!("also: {}\n", self.other_variables.join(", "));
+        }
+        reply.extend(
+            self.stack.iter().filter(|frame| frame.frame > 0 || frame.repeats.is_some()).map(FrameReport::render),
+        );
+        if self.stack_is_cut {
+            reply += "… deeper frames: inspect with frame\n";
+        }
+        reply.extend(self.breakpoints.iter().map(|breakpoint| breakpoint.render(self.state == "exited")));
+        reply += &self.output.render(" (get_debug_output)");
+        reply.extend(self.notes.iter().map(|note| format!("note: {note}\n")));
+        reply
+    }
+}

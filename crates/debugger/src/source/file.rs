@@ -1,0 +1,168 @@
+//! One source file as it was when read: its lines, its functions and the names on each line.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use host::Result;
+
+use super::language::{Blocks, Language};
+use super::outline::{self, Function};
+use crate::pattern;
+
+#[derive(Debug)]
+pub struct SourceFile {
+    pub path: PathBuf,
+    pub language: &'static Language,
+    pub text: String,
+    /// `text` without comments and string contents.
+    code: String,
+    starts: Vec<usize>,
+    pub functions: Vec<Function>,
+    globals: OnceLock<BTreeSet<String>>,
+}
+
+impl SourceFile {
+    pub fn read(path: &Path, fallback: &'static Language) -> Result<Self> {
+        let text = host::files::read_text(path)?;
+        let language = if path.extension().is_some() { Language::of(path) } else { fallback };
+        let code = outline::blank(&text, language);
+        let starts = std::iter::once(0)
+            .chain(text.match_indices('\n').map(|(at, _)| at + 1))
+            .filter(|at| *at < text.len())
+            .collect();
+        let functions = outline::functions(&code, language);
+        Ok(Self { path: path.into(), language, text, code, starts, functions, globals: OnceLock::new() })
+    }
+
+    pub fn line_count(&self) -> usize {
+        self.starts.len()
+    }
+
+    fn slice<'a>(&self, text: &'a str, line: usize) -> &'a str {
+        let Some(start) = line.checked_sub(1).and_then(|index| self.starts.get(index)) else { return "" };
+        text[*start..self.starts.get(line).copied().unwrap_or(text.len())].trim_end()
+    }
+
+    /// Lines count from 1. One outside the file is empty.
+    pub fn line(&self, line: usize) -> &str {
+        self.slice(&self.text, line)
+    }
+
+    pub fn code(&self, line: usize) -> &str {
+        self.slice(&self.code, line).trim_start()
+    }
+
+    /// False for a line that can never run: blank, a comment, a lone `else`.
+    pub fn has_code(&self, line: usize) -> bool {
+        let code = self.code(line);
+        let is_indented = self.language.blocks == Blocks::Indented;
+        !(matches!(code, "" | "else:" | "finally:" | "else" | "else {" | "} else {")
+            || is_indented && code.starts_with(['g', 'n']) && pattern!("^(global|nonlocal) ").is_match(code))
+    }
+
+    /// The innermost function around a line.
+    pub fn function_at(&self, line: usize) -> Option<&Function> {
+        self.functions.iter().rfind(|function| (function.line..=function.end).contains(&line))
+    }
+
+    /// Functions called `name`, which may be qualified as `Type.name` or `Type::name`.
+    pub fn functions_named(&self, name: &str) -> Vec<&Function> {
+        let mut path: Vec<String> = name.split([':', '.']).filter(|part| !part.is_empty()).map(Into::into).collect();
+        let Some(name) = path.pop() else { return Vec::new() };
+        let is_module = |path: &[String]| {
+            self.path.file_stem().is_some_and(|stem| path.last().is_some_and(|last| stem == last.as_str()))
+        };
+        let fits = |function: &&Function| {
+            let module = path.strip_suffix(function.owners.as_slice());
+            function.name == name && (function.owners.ends_with(&path) || module.is_some_and(is_module))
+        };
+        self.functions.iter().filter(fits).collect()
+    }
+
+    /// The names that a line uses, in order: not fields, and not what it calls. Names inside `{}` in a string count,
+    /// since format strings read them.
+    pub fn names(&self, line: usize) -> Vec<&str> {
+        let (text, code) = (self.line(line), self.slice(&self.code, line));
+        let mut names = Vec::new();
+        for name in pattern!(r"[A-Za-z_\x{80}-\x{10FFFF}][0-9A-Za-z_\x{80}-\x{10FFFF}]*").find_iter(text) {
+            let (before, after) = (&text[..name.start()], &text[name.end()..]);
+            let is_code = code.get(name.range()) == Some(name.as_str());
+            let is_field =
+                before.ends_with('.') && !before.ends_with("..") || before.ends_with("->") || before.ends_with("::");
+            let is_called =
+                after.starts_with('(') || after.starts_with("!(") || after.starts_with("![") || after.starts_with("::");
+            let in_number = before.ends_with(|c: char| c.is_ascii_digit());
+            if (is_code || before.ends_with('{'))
+                && !is_field
+                && !in_number
+                && !is_called
+                && !names.contains(&name.as_str())
+            {
+                names.push(name.as_str());
+            }
+            if names.len() == 64 {
+                break;
+            }
+        }
+        names
+    }
+
+    /// Names that are given a value outside any function or type.
+    pub fn globals(&self) -> &BTreeSet<String> {
+        self.globals.get_or_init(|| {
+            let defines = match self.language.blocks {
+                Blocks::Indented => pattern!(r"(?m-u)^(\w+) *(?::[\w\[\], .|]+)?=(?:[ -<>-~]|$)"),
+                Blocks::Braces => pattern!(
+                    r"(?m-u)^(?:(?:pub )?static (?:mut )?(\w+):|[A-Za-z_][\w:<>, ]*[ *&]+(\w+)(?:\[\w*\])* *[=;])"
+                ),
+            };
+            let definitions = defines.captures_iter(&self.code).filter(|found| {
+                !found[0].starts_with(['u', 't']) || !pattern!("^(use|using|type|typedef) ").is_match(&found[0])
+            });
+            definitions.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str().to_owned())).collect()
+        })
+    }
+
+    /// Whether a local has yet to get its first value when `line` is about to run. It holds garbage until then.
+    pub fn is_unset(&self, name: &str, line: usize) -> bool {
+        let Some(function) = self.function_at(line).filter(|_| self.language.has_unset_locals) else { return false };
+        let mentions =
+            |at: &usize| self.code(*at).split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+        match (function.line..=function.end).find(mentions) {
+            Some(first) if first == line => {
+                let code = self.code(line);
+                first > function.line
+                    && !code.starts_with("for")
+                    && !code.starts_with("while")
+                    && !code.starts_with("static")
+            }
+            Some(first) => first > line && first > self.body_start(function) && !self.code(first).starts_with("static"),
+            None => false,
+        }
+    }
+
+    /// The line on which the statement that starts on `line` closes its brackets.
+    pub fn statement_end(&self, line: usize) -> usize {
+        let mut open = 0;
+        let closes = |at: &usize| {
+            let code = self.code(*at);
+            open += code.matches(['(', '[', '{']).count() as i64 - code.matches([')', ']', '}']).count() as i64;
+            open <= 0 && !code.ends_with('\\')
+        };
+        (line..=self.line_count()).find(closes).unwrap_or(line)
+    }
+
+    pub fn is_loop(&self, line: usize) -> bool {
+        pattern!(r"(?-u)^(?:async |'\w+: )?(?:for|while|loop|do)\b").is_match(self.code(line))
+    }
+
+    /// The last line of a function's header.
+    pub fn body_start(&self, function: &Function) -> usize {
+        let opens = |line: &usize| match self.language.blocks {
+            Blocks::Braces => self.code(*line).contains('{'),
+            Blocks::Indented => self.code(*line).ends_with(':'),
+        };
+        (function.line..=function.end).find(opens).unwrap_or(function.line)
+    }
+}

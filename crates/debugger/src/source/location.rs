@@ -1,0 +1,214 @@
+//! Locations: `file:12`, `file:text on the line`, and a function's name, bare or as `file:name`.
+
+use std::sync::Arc;
+
+use host::{Problem, Result};
+use toolkit::text;
+
+use super::{Function, SourceFile, Sources};
+use crate::pattern;
+
+/// Where a location points.
+#[derive(Debug, Clone)]
+pub enum Place {
+    Source(Spot),
+    /// A function that the project does not define. Only the debugger can find it.
+    Symbol(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Spot {
+    pub file: Arc<SourceFile>,
+    pub line: usize,
+    /// The line that was asked for, when it holds no code.
+    pub moved_from: Option<usize>,
+    /// Set when the location names a function, whose header `line` then is.
+    pub function: Option<Function>,
+}
+
+impl Place {
+    pub fn spot(&self) -> Option<&Spot> {
+        match self {
+            Self::Source(spot) => Some(spot),
+            Self::Symbol(_) => None,
+        }
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && !text.starts_with(|c: char| c.is_ascii_digit())
+        && text.replace("::", ".").chars().all(|c| c.is_alphanumeric() || "_.~".contains(c))
+}
+
+/// Splits after a file's extension, else at the first colon that is not half of `::`.
+fn split(location: &str) -> Option<(&str, &str)> {
+    let is_single = |at: &usize| !location[at + 1..].starts_with(':') && !location[..*at].ends_with(':');
+    let after_extension = pattern!(r"^[^:]*\.(?:py|rs|[ch](?:pp|c|xx)?)::?").find(location);
+    if let Some(file) = after_extension {
+        return Some((file.as_str().trim_end_matches(':'), &location[file.end()..]));
+    }
+    let at = location.match_indices(':').map(|(at, _)| at).find(is_single)?;
+    Some((&location[..at], &location[at + 1..]))
+}
+
+impl Sources {
+    pub fn locate(&self, location: &str) -> Result<Place> {
+        let location = location.trim();
+        let forms = "Write file:12, file:text on the line, or a function's name.";
+        let Some((file, what)) = split(location) else {
+            let name = location.trim_end_matches("()");
+            return match self.known.first() {
+                Some(entry) if location.parse::<usize>().is_ok() => {
+                    self.in_file(self.read(entry)?, location).map(Place::Source)
+                }
+                _ if is_name(name) && !self.language.owns(name.as_ref()) => self.function(name),
+                _ => Err(Problem::new(format!("`{location}` is not a location"), forms)),
+            };
+        };
+        if what.trim().is_empty() {
+            return Err(Problem::new(format!("`{location}` names no line"), forms));
+        }
+        self.in_file(self.read(&self.find(file)?)?, what.trim()).map(Place::Source)
+    }
+
+    fn function(&self, name: &str) -> Result<Place> {
+        let word = name.rsplit([':', '.']).next().unwrap_or(name);
+        for entry_only in [true, false] {
+            let files = self.files_mentioning(word, entry_only);
+            let found: Vec<Spot> = files.iter().flat_map(|file| function_spots(file, name)).collect();
+            if !found.is_empty() {
+                return self.only(found, &format!("{name} names"), "functions").map(Place::Source);
+            }
+        }
+        Ok(Place::Symbol(name.into()))
+    }
+
+    fn in_file(&self, file: Arc<SourceFile>, what: &str) -> Result<Spot> {
+        let shown = self.display(&file.path);
+        let at_line = |line: usize| {
+            let moved = (line..=file.line_count()).find(|line| file.has_code(*line)).unwrap_or(line);
+            Spot { file: file.clone(), line: moved, moved_from: (moved != line).then_some(line), function: None }
+        };
+        // Compilers print file:line:column.
+        if let Some(number) = pattern!(r"^([0-9]+)(?::[0-9]+)?$").captures(what) {
+            return match number[1].parse() {
+                Ok(line) if (1..=file.line_count()).contains(&line) => Ok(at_line(line)),
+                _ => Err(Problem::new(
+                    format!(
+                        "{shown} has {}, so there is no line {}",
+                        text::count(file.line_count(), "line"),
+                        &number[1]
+                    ),
+                    format!("Give a line of it, or {shown}:text on the line."),
+                )),
+            };
+        }
+        let functions = if is_name(what) { function_spots(&file, what) } else { Vec::new() };
+        if !functions.is_empty() {
+            return self.only(functions, &format!("{what} names"), "functions");
+        }
+        let squeeze = |text: &str| text.split_whitespace().collect::<String>();
+        let all = || 1..=file.line_count();
+        let mut lines: Vec<usize> = all().filter(|line| file.line(*line).contains(what)).collect();
+        if lines.is_empty() {
+            let squeezed = squeeze(what);
+            lines = all().filter(|line| squeeze(file.line(*line)).contains(&squeezed)).collect();
+        }
+        // A comment that repeats the code is not a second match.
+        if lines.iter().any(|line| file.has_code(*line)) {
+            lines.retain(|line| file.has_code(*line));
+        }
+        if lines.is_empty() {
+            let near = text::nearest(what, all().take(20_000).map(|line| file.line(line).trim()), 1);
+            let next = near
+                .first()
+                .and_then(|near| all().find(|line| file.line(*line).trim() == *near).map(|line| (line, near)));
+            let next = next.map_or("Give text from the line, or its number.".into(), |(line, near)| {
+                format!("The nearest is line {line}: {near}")
+            });
+            return Err(Problem::new(format!("No line of {shown} holds `{what}`"), next));
+        }
+        self.only(lines.into_iter().take(1000).map(at_line).collect(), &format!("`{what}` is on"), "lines")
+    }
+
+    fn only(&self, mut spots: Vec<Spot>, subject: &str, things: &str) -> Result<Spot> {
+        if spots.len() == 1 {
+            return Ok(spots.remove(0));
+        }
+        let describe = |spot: &Spot| {
+            let line = spot.moved_from.unwrap_or(spot.line);
+            format!("{}:{line}  {}", self.display(&spot.file.path), spot.file.line(line).trim())
+        };
+        let listed: Vec<String> = spots.iter().take(12).map(describe).collect();
+        let cause = format!("{subject} {} {things}, so nothing was set:\n{}", spots.len(), listed.join("\n"));
+        let how = if things == "lines" { "longer text" } else { "file:name or Type.name" };
+        Err(Problem::new(cause, format!("Pick one by file:line, or by {how}.")))
+    }
+}
+
+fn function_spots(file: &Arc<SourceFile>, name: &str) -> Vec<Spot> {
+    let spot = |function: &Function| Spot {
+        file: file.clone(),
+        line: function.line,
+        moved_from: None,
+        function: Some(function.clone()),
+    };
+    file.functions_named(name).into_iter().map(spot).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::language::PYTHON;
+    use super::*;
+
+    fn project() -> (tempfile::TempDir, Sources) {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("mön pkg")).unwrap();
+        let text = "\u{feff}class A:\r\n    def run(self):\r\n        # x = d[1:2]\r\n        x = d[1:2]\r\n        y = 1\r\n        y = 1\r\n";
+        std::fs::write(folder.path().join("mön pkg/a.py"), text).unwrap();
+        let sources = Sources::new(&PYTHON, vec![folder.path().into()], vec![], vec![], Default::default());
+        (folder, sources)
+    }
+
+    #[test]
+    fn every_form_finds_its_line() {
+        let (_folder, sources) = project();
+        let forms = [
+            ("a.py:4", 4),
+            ("a.py:3", 4),
+            ("mön pkg/a.py:d[1:2]", 4),
+            ("a.py:x=d[", 4),
+            ("run", 2),
+            ("a.py:A.run", 2),
+            ("a.py::A::run", 2),
+            ("a.py:class A", 1),
+        ];
+        for (location, line) in forms {
+            assert_eq!(sources.locate(location).unwrap().spot().unwrap().line, line, "{location}");
+        }
+        assert!(matches!(sources.locate("std::abort"), Ok(Place::Symbol(_))));
+    }
+
+    #[test]
+    fn ambiguous_text_lists_its_lines() {
+        let (_folder, sources) = project();
+        let problem = sources.locate("a.py:y = 1").unwrap_err().to_string();
+        assert!(problem.contains("a.py:5") && problem.contains("a.py:6"), "{problem}");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_location_is_a_line_of_the_file_or_an_error(parts in prop::collection::vec(r"a\.py|:|[0-9]{1,25}|run|[é./ (]", 0..6)) {
+            let (_folder, sources) = project();
+            if let Ok(Place::Source(spot)) = sources.locate(&parts.concat()) {
+                prop_assert!((1..=6).contains(&spot.line));
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The source files of one program: finding them, reading them once, and telling the project's from the rest.
+
+mod file;
+pub mod language;
+mod location;
+mod outline;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use host::files::Stamp;
+use host::{Problem, Result, lock};
+use toolkit::secrets::{Secrets, Suspicion};
+
+pub use file::SourceFile;
+use language::Language;
+pub use location::{Place, Spot};
+pub use outline::Function;
+
+/// A search for a file gives up after this many entries.
+const MAX_WALK: usize = 200_000;
+
+pub struct Sources {
+    language: &'static Language,
+    /// Where relative paths start, nearest first.
+    bases: Vec<PathBuf>,
+    /// The file that the program starts in, then others that it is known to be made of.
+    known: Vec<PathBuf>,
+    /// Installed packages, searched last.
+    libraries: Vec<PathBuf>,
+    pub secrets: Arc<Secrets>,
+    cache: Mutex<HashMap<PathBuf, (Option<Stamp>, Arc<SourceFile>)>>,
+}
+
+impl Sources {
+    pub fn new(
+        language: &'static Language,
+        bases: Vec<PathBuf>,
+        known: Vec<PathBuf>,
+        libraries: Vec<PathBuf>,
+        secrets: Arc<Secrets>,
+    ) -> Self {
+        Self { language, bases, known, libraries, secrets, cache: Mutex::default() }
+    }
+
+    /// The file as it is now. Its secrets are learnt, so that their copies are masked too.
+    pub fn read(&self, path: &Path) -> Result<Arc<SourceFile>> {
+        let stamp = Stamp::of(path);
+        if let Some((_, file)) = lock(&self.cache).get(path).filter(|(cached, _)| *cached == stamp) {
+            return Ok(file.clone());
+        }
+        let file = Arc::new(SourceFile::read(&path.canonicalize().unwrap_or_else(|_| path.into()), self.language)?);
+        self.secrets.learn_source(&file.text);
+        lock(&self.cache).insert(path.into(), (stamp, file.clone()));
+        Ok(file)
+    }
+
+    /// A path as a reply gives it: from the nearest base where it lies under one.
+    pub fn display(&self, path: &Path) -> String {
+        let relative =
+            self.bases.iter().take(1).find_map(|base| path.strip_prefix(base).ok().filter(|_| base.parent().is_some()));
+        relative.unwrap_or(path).to_string_lossy().into_owned()
+    }
+
+    pub fn is_project(&self, path: &Path) -> bool {
+        // A project may itself live in a folder that looks like a library's.
+        let inside =
+            self.bases.iter().filter(|base| base.parent().is_some()).find_map(|base| path.strip_prefix(base).ok());
+        let shown = format!("/{}", inside.unwrap_or(path).display());
+        !language::is_library(&shown) && path.is_absolute() && path.is_file()
+    }
+
+    /// Variables near a line whose names suggest a secret. Reading them, though they are not shown, is how a copy
+    /// under another name gets masked.
+    pub fn secret_names(&self, file: &SourceFile, line: usize) -> Vec<String> {
+        let lines = file.function_at(line).map_or(line..=line, |function| function.line..=function.end);
+        let names = lines.flat_map(|line| file.names(line)).chain(file.globals().iter().map(String::as_str));
+        let mut names: Vec<String> =
+            names.filter(|name| self.secrets.suspicion(name) == Suspicion::Secret).map(Into::into).collect();
+        names.sort();
+        names.dedup();
+        names.truncate(8);
+        names
+    }
+
+    /// The one file whose path ends in `tail`.
+    pub fn find(&self, tail: &str) -> Result<PathBuf> {
+        let wanted = Path::new(tail);
+        if let Some(entry) =
+            self.known.first().filter(|entry| entry.ends_with(wanted) && !self.bases[0].join(wanted).is_file())
+        {
+            return Ok(entry.clone());
+        }
+        if let Some(exact) = self.bases.iter().map(|base| base.join(wanted)).find(|path| path.is_file()) {
+            return Ok(exact);
+        }
+        let fits = |path: &PathBuf| path.ends_with(wanted);
+        let mut found: Vec<PathBuf> = self.known.iter().filter(|path| fits(path) && path.is_file()).cloned().collect();
+        if found.is_empty() && wanted.is_relative() {
+            found = self.walk(&self.bases, true).filter(fits).collect();
+        }
+        if found.is_empty() && wanted.is_relative() {
+            found = self
+                .libraries
+                .iter()
+                .map(|library| library.join(wanted))
+                .filter(|path| path.is_file())
+                .take(1)
+                .collect();
+        }
+        if found.is_empty() && wanted.is_relative() {
+            found = self.walk(&self.libraries, false).filter(fits).collect();
+        }
+        found.sort();
+        found.dedup();
+        match found.as_slice() {
+            [one] => Ok(one.clone()),
+            [] => Err(self.missing(tail)),
+            several => {
+                let listed: Vec<String> = several.iter().take(8).map(|path| self.display(path)).collect();
+                Err(Problem::new(
+                    format!("{tail} fits {} files: {}", several.len(), listed.join(", ")),
+                    "Give more of the path.",
+                ))
+            }
+        }
+    }
+
+    fn missing(&self, tail: &str) -> Problem {
+        let files: Vec<PathBuf> =
+            self.walk(&self.bases[..1], true).take(5000).filter(|path| self.language.owns(path)).collect();
+        let names = files.iter().filter_map(|path| path.file_name()?.to_str());
+        let next = match toolkit::text::nearest(tail.rsplit('/').next().unwrap_or(tail), names, 1).first() {
+            Some(near) => format!("Did you mean {near}?"),
+            None => "Give a path from there, or an absolute one.".into(),
+        };
+        Problem::new(format!("There is no file {tail} under {}", self.bases[0].display()), next)
+    }
+
+    fn walk(&self, folders: &[PathBuf], skip_ignored: bool) -> impl Iterator<Item = PathBuf> {
+        // A folder inside another would be listed twice, and the file system's root is nobody's project.
+        let is_inner = |folder: &PathBuf| {
+            folders.iter().any(|other| other != folder && other.parent().is_some() && folder.starts_with(other))
+        };
+        let outermost: Vec<PathBuf> =
+            folders.iter().filter(|folder| folder.parent().is_some() && !is_inner(folder)).cloned().collect();
+        let walks = outermost.into_iter().flat_map(move |folder| {
+            let is_own = move |entry: &ignore::DirEntry| {
+                !skip_ignored
+                    || !matches!(entry.file_name().to_str(), Some("site-packages" | "node_modules" | "__pycache__"))
+            };
+            ignore::WalkBuilder::new(folder)
+                .standard_filters(skip_ignored)
+                .parents(false)
+                .require_git(false)
+                .filter_entry(is_own)
+                .build()
+        });
+        walks
+            .take(MAX_WALK)
+            .flatten()
+            .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
+            .map(ignore::DirEntry::into_path)
+    }
+
+    /// The project's files in the program's language whose text holds `word`: the entry file alone, then all.
+    fn files_mentioning(&self, word: &str, entry_only: bool) -> Vec<Arc<SourceFile>> {
+        let mut paths: Vec<PathBuf> =
+            self.known.iter().take(if entry_only { 1 } else { usize::MAX }).cloned().collect();
+        paths.retain(|path| entry_only || self.is_project(path));
+        // A C or C++ binary lists all its files, so the sources of other programs nearby do not count.
+        if !entry_only && (paths.len() < 2 || self.language.function_keyword.is_some()) {
+            paths.extend(self.walk(&self.bases, true).filter(|path| self.language.owns(path)));
+        }
+        paths.sort();
+        paths.dedup();
+        paths.retain(|path| host::files::read_text(path).is_ok_and(|text| text.contains(word)));
+        paths.iter().filter_map(|path| self.read(path).ok()).collect()
+    }
+}

@@ -1,0 +1,162 @@
+//! What a native executable says about itself: its language, its sources, and whether it can be debugged.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use host::files::{self, Stamp};
+use host::process::capture;
+use host::{Context, Problem, Result};
+use object::{Object, ObjectKind, ObjectSection};
+
+use super::{Draft, Prepared};
+use crate::adapter::support;
+use crate::source::language::{self, C, CPP, Language, RUST};
+
+pub const REBUILD: &str =
+    "Rebuild it with -g (cargo: without --release) and unstripped, or pass its source file as `program`.";
+const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+#[derive(Default)]
+struct Facts {
+    language: Option<&'static Language>,
+    sources: Vec<PathBuf>,
+    has_debug_info: bool,
+    has_separate_debug_info: bool,
+}
+
+/// `None` when the file is no native executable. `source` is the file that it was just built from.
+pub(super) async fn prepare(
+    path: &Path,
+    source: Option<&Path>,
+    is_fresh: bool,
+    draft: &mut Draft<'_>,
+) -> Result<Option<(&'static Language, Prepared)>> {
+    let Some(facts) = read(path)? else { return Ok(None) };
+    if !files::is_executable(path) {
+        return Err(Problem::new(format!("{} may not be executed", path.display()), "Run chmod +x on it."));
+    }
+    let language = facts.language.unwrap_or(&C);
+    let mut prepared = Prepared { executable: path.into(), ..Prepared::default() };
+    prepared.sources = source.map(Into::into).into_iter().chain(facts.sources).collect();
+    prepared.sources.dedup();
+    prepared.lacks_debug_info = !facts.has_debug_info && !facts.has_separate_debug_info;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let built = Stamp::of(path).map(|stamp| stamp.modified);
+    let is_newer = |source: &&PathBuf| Stamp::of(source).map(|stamp| stamp.modified) > built;
+    if prepared.lacks_debug_info {
+        prepared.notes.push(format!("{name} has no debug info, so no lines or variables. {REBUILD}"));
+    } else if let Some(newer) = prepared.sources.iter().find(is_newer).filter(|_| !is_fresh) {
+        let newer = newer.file_name().unwrap_or_default().to_string_lossy();
+        prepared
+            .notes
+            .push(format!("{name} is older than its source {newer}, so lines and values may not match. Rebuild it."));
+    }
+
+    // Reading the C library's debug files doubles the time to the first stop, so they are looked for only when the
+    // program's own are kept apart.
+    let debug_folder =
+        if facts.has_separate_debug_info { SYSTEM_DEBUG_FOLDER.into() } else { draft.scratch.join("none") };
+    prepared.variables.set_path("debugFolder", debug_folder).set("separateSymbols", facts.has_separate_debug_info);
+    if language == &RUST {
+        let printers = rust_sysroot(draft).await.join("lib/rustlib/etc");
+        let variables = prepared.variables.set_path("rustLookup", printers.join("lldb_lookup.py"));
+        variables.set_path("rustCommands", printers.join("lldb_commands")).set_path("rustPrinters", printers);
+        variables.set_path("lldbScript", support::folder(&draft.call.home)?.join("native/haltpoint_lldb.py"));
+    }
+    // LeakSanitizer fails under a debugger, and would make a correct program exit with 1.
+    draft.env.entry("ASAN_OPTIONS".into()).or_insert("detect_leaks=0:abort_on_error=1".into());
+    Ok(Some((language, prepared)))
+}
+
+async fn rust_sysroot(draft: &Draft<'_>) -> PathBuf {
+    let Some(rustc) = super::build::compiler(&RUST, &draft.env) else { return PathBuf::new() };
+    capture(&rustc, &["--print", "sysroot"], &draft.cwd, &draft.env)
+        .await
+        .map(|answer| answer.stdout.trim().into())
+        .unwrap_or_default()
+}
+
+fn read(path: &Path) -> Result<Option<Facts>> {
+    if !path.is_file() {
+        return Err(Problem::new(format!("{} is not a file", path.display()), "Name the file to run."));
+    }
+    let file = std::fs::File::open(path).context(format!("Cannot open {}", path.display()))?;
+    // SAFETY: the map is read briefly and parsed as untrusted bytes. Linkers replace a file instead of truncating it.
+    let Ok(bytes) = (unsafe { memmap2::Mmap::map(&file) }) else { return Ok(None) };
+    let Ok(object) = object::File::parse(&*bytes) else { return Ok(None) };
+    if !matches!(object.kind(), ObjectKind::Executable | ObjectKind::Dynamic) {
+        return Err(Problem::new(format!("{} is not an executable", path.display()), "Pass the linked program."));
+    }
+    let linked = object.gnu_debuglink().ok().flatten().map(|(name, _)| String::from_utf8_lossy(name).into_owned());
+    let beside =
+        linked.into_iter().flat_map(|name| [path.with_file_name(&name), path.with_file_name(".debug").join(&name)]);
+    let build_id: String =
+        object.build_id().ok().flatten().unwrap_or_default().iter().map(|byte| format!("{byte:02x}")).collect();
+    let by_id = build_id
+        .split_at_checked(2)
+        .map(|(folder, rest)| format!("{SYSTEM_DEBUG_FOLDER}/.build-id/{folder}/{rest}.debug").into());
+    let mut facts = Facts {
+        // Mach-O keeps debug info in the object files or a bundle.
+        has_separate_debug_info: object.format() == object::BinaryFormat::MachO
+            || beside.chain(by_id).any(|file: PathBuf| file.is_file()),
+        ..Facts::default()
+    };
+    let _damaged_info_gives_fewer_facts = read_units(&object, &mut facts);
+    facts.has_separate_debug_info &= !facts.has_debug_info;
+    Ok(Some(facts))
+}
+
+/// Reads only the first entry of each compilation unit, so a large binary stays quick.
+fn read_units(object: &object::File<'_>, facts: &mut Facts) -> gimli::Result<()> {
+    use gimli::SectionId::{DebugAbbrev, DebugInfo, DebugLineStr, DebugStr, DebugStrOffsets};
+    let load = |id: gimli::SectionId| -> gimli::Result<Cow<'_, [u8]>> {
+        let is_needed = matches!(
+            id,
+            DebugAbbrev
+                | DebugInfo
+                | DebugLineStr
+                | DebugStr
+                | DebugStrOffsets
+                | gimli::SectionId::DebugLine
+                | gimli::SectionId::DebugAddr
+        );
+        let section = object.section_by_name(id.name()).filter(|_| is_needed);
+        Ok(section.and_then(|section| section.uncompressed_data().ok()).unwrap_or_default())
+    };
+    let sections = gimli::DwarfSections::load(load)?;
+    let endian = if object.is_little_endian() { gimli::RunTimeEndian::Little } else { gimli::RunTimeEndian::Big };
+    let dwarf = sections.borrow(|section| gimli::EndianSlice::new(section, endian));
+    let mut headers = dwarf.units();
+    while let Some(header) = headers.next()? {
+        let unit = dwarf.unit(header)?;
+        let (Some(name), folder) = (unit.name, unit.comp_dir) else { continue };
+        let folder = PathBuf::from(&*folder.map(|folder| folder.to_string_lossy()).unwrap_or_default());
+        let name = name.to_string_lossy();
+        // rustc appends the name of its code generation unit.
+        let source = folder.join(name.split("/@/").next().unwrap_or_default());
+        let language = Language::of(&source);
+        if language == &RUST || language == &CPP && facts.language != Some(&RUST) {
+            facts.language = Some(language);
+        }
+        if language::is_library(&source.to_string_lossy()) {
+            continue;
+        }
+        facts.has_debug_info = true;
+        // Rust has one unit for many files, which its line table lists.
+        let table = unit.line_program.as_ref().map(|program| program.header()).filter(|_| language == &RUST);
+        let modules = table
+            .into_iter()
+            .flat_map(|table| table.file_names().iter().map(move |file| (file.directory(table), file.path_name())));
+        let text =
+            |value| dwarf.attr_string(&unit, value).map(|text| text.to_string_lossy().into_owned()).unwrap_or_default();
+        let modules =
+            modules.map(|(directory, name)| folder.join(directory.map(text).unwrap_or_default()).join(text(name)));
+        for file in std::iter::once(source).chain(modules).filter(|file| !language::is_library(&file.to_string_lossy()))
+        {
+            facts.sources.extend(file.canonicalize());
+        }
+    }
+    let mut seen = std::collections::HashSet::new();
+    facts.sources.retain(|source| seen.insert(source.clone()));
+    Ok(())
+}

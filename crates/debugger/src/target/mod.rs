@@ -1,0 +1,246 @@
+//! From a tool's target arguments to a program that is ready to run.
+
+mod binary;
+pub mod build;
+mod cargo;
+pub mod python;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use host::{Context, Env, Problem, Result, files};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tempfile::TempDir;
+use tokio::time::Instant;
+use toolkit::Call;
+
+use crate::adapter::Variables;
+use crate::source::language::{self, Language};
+use crate::source::{Place, Sources};
+
+/// A build may take this long even when the call's timeout is shorter.
+const MIN_BUILD_TIME: std::time::Duration = std::time::Duration::from_secs(45);
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Target {
+    /// A script, `-m module`, an executable, a lone C, C++ or Rust file, or a file of a cargo project.
+    #[schemars(extend("x-alias" = "fileFullPath"))]
+    pub program: Option<String>,
+    /// A Python module to run, as `python -m` does.
+    #[schemars(extend("x-hidden" = true))]
+    pub module: Option<String>,
+    /// The program's arguments.
+    pub args: Vec<String>,
+    /// The program's working folder. Default: the root, or the shell's folder.
+    #[schemars(extend("x-alias" = "workingDirectory"))]
+    pub cwd: Option<String>,
+    /// Variables added to the program's environment.
+    pub env: BTreeMap<String, String>,
+    /// Text for the program's standard input, which is otherwise empty.
+    pub stdin: Option<String>,
+    /// The debugger to use: debugpy, gdb, lldb-dap, codelldb, or one from haltpoint.json.
+    pub adapter: Option<String>,
+    /// The debugger's executable.
+    #[schemars(extend("x-hidden" = true))]
+    pub adapter_path: Option<String>,
+}
+
+/// What a language's own code works out about a target.
+#[derive(Default)]
+struct Prepared {
+    /// The interpreter, or the program's own binary.
+    executable: PathBuf,
+    interpreter_args: Vec<String>,
+    /// What goes between the executable and the user's arguments.
+    leading_args: Vec<String>,
+    /// The source file that it starts in, then others that it is made of.
+    sources: Vec<PathBuf>,
+    libraries: Vec<PathBuf>,
+    tags: Vec<String>,
+    variables: Variables,
+    notes: Vec<String>,
+    lacks_debug_info: bool,
+}
+
+pub struct Program {
+    /// As the caller named it.
+    pub name: String,
+    pub language: &'static Language,
+    pub executable: PathBuf,
+    pub interpreter_args: Vec<String>,
+    pub args: Vec<String>,
+    pub cwd: PathBuf,
+    pub env: Env,
+    pub sources: Arc<Sources>,
+    /// Which `when` sections of a profile apply.
+    pub tags: Vec<String>,
+    pub variables: Variables,
+    /// What the caller must know, such as that the binary is older than its source.
+    pub notes: Vec<String>,
+    lacks_debug_info: bool,
+    stdin: Option<String>,
+    pub scratch: TempDir,
+}
+
+/// What the languages' code is given, and may add to.
+struct Draft<'a> {
+    call: &'a Call,
+    args: Vec<String>,
+    cwd: PathBuf,
+    env: Env,
+    scratch: &'a Path,
+}
+
+impl Target {
+    pub fn is_empty(&self) -> bool {
+        self.program.is_none() && self.module.is_none()
+    }
+
+    /// Finds the program and builds it if need be.
+    pub async fn prepare(&self, call: &Call, timeout_ms: Option<u64>) -> Result<Program> {
+        let name = match (&self.program, &self.module) {
+            (_, Some(module)) => format!("-m {module}"),
+            (Some(program), None) => program.clone(),
+            (None, None) => {
+                return Err(Problem::new(
+                    "No program is given",
+                    "Pass `program`: a script, an executable or a source file.",
+                ));
+            }
+        };
+        let cwd = match &self.cwd {
+            Some(cwd) => {
+                call.existing(cwd).filter(|cwd| cwd.is_dir()).and_then(|cwd| cwd.canonicalize().ok()).ok_or_else(
+                    || Problem::new(format!("There is no folder {cwd} under {}", call.cwd.display()), "Correct `cwd`."),
+                )?
+            }
+            None => call.cwd.clone(),
+        };
+        call.secrets.learn_env(&self.env);
+        call.secrets.learn_text(&self.args.join(" "));
+        call.secrets.learn_text(&files::read_text(&cwd.join(".env")).unwrap_or_default());
+        let scratch = files::scratch_folder()?;
+        let env = call.env.clone().into_iter().chain(self.env.clone()).collect();
+        let mut draft = Draft { call, args: self.args.clone(), cwd, env, scratch: scratch.path() };
+
+        let started = Instant::now();
+        let preparing = tokio::time::timeout_at(
+            crate::deadline(timeout_ms).max(started + MIN_BUILD_TIME),
+            prepare_by_language(&name, &mut draft),
+        );
+        let (language, prepared) = preparing.await.map_err(|_| {
+            let cause = format!("Building {name} did not finish in {} s", started.elapsed().as_secs());
+            Problem::new(cause, "Call again, since finished parts are kept, or raise timeoutMs.")
+        })??;
+
+        let Draft { args, cwd, env, .. } = draft;
+        let folder = prepared
+            .sources
+            .first()
+            .and_then(|entry| entry.parent())
+            .filter(|folder| !language::is_library(&format!("{}/", folder.display())));
+        let mut bases: Vec<PathBuf> = Vec::new();
+        for base in call.bases().chain([cwd.as_path()]).chain(folder) {
+            if !bases.iter().any(|known| known == base) {
+                bases.push(base.into());
+            }
+        }
+        let entry = prepared.sources.first().cloned();
+        let sources =
+            Arc::new(Sources::new(language, bases, prepared.sources, prepared.libraries, call.secrets.clone()));
+        let _learnt_its_secrets = entry.map(|entry| sources.read(&entry));
+        Ok(Program {
+            name,
+            language,
+            executable: prepared.executable,
+            interpreter_args: prepared.interpreter_args,
+            args: [prepared.leading_args, args].concat(),
+            cwd,
+            env,
+            sources,
+            tags: [vec![language.name.into()], prepared.tags].concat(),
+            variables: prepared.variables,
+            notes: prepared.notes,
+            lacks_debug_info: prepared.lacks_debug_info,
+            stdin: self.stdin.clone(),
+            scratch,
+        })
+    }
+}
+
+async fn prepare_by_language(name: &str, draft: &mut Draft<'_>) -> Result<(&'static Language, Prepared)> {
+    let path = draft.call.existing(name).or_else(|| Some(draft.cwd.join(name)).filter(|path| path.exists()));
+    if let Some(prepared) = python::prepare(name, path.as_deref(), draft)? {
+        return Ok((&language::PYTHON, prepared));
+    }
+    let on_path = || files::find_program(name, &draft.env).filter(|_| !name.contains('/'));
+    let Some(path) = path.or_else(on_path) else { return Err(missing_program(name, draft.call)) };
+    let path =
+        if files::is_executable(&path) { path } else { path.canonicalize().context(format!("Cannot open {name}"))? };
+    let language = Language::of(&path);
+    let built = match cargo::manifest_of(&path) {
+        Some(manifest) => cargo::build(&manifest, &path, draft).await?,
+        None => None,
+    };
+    let built = match built {
+        None if language != &language::OTHER => Some(build::lone_file(&path, language, draft).await?),
+        built => built,
+    };
+    if path.is_dir() && built.is_none() {
+        return Err(Problem::new(format!("{name} is a folder"), "Name the file to run."));
+    }
+    let source = built.is_some().then_some(path.as_path()).filter(|_| language != &language::OTHER);
+    match binary::prepare(built.as_deref().unwrap_or(&path), source, built.is_some(), draft).await? {
+        Some(native) => Ok(native),
+        None => {
+            Ok((&language::OTHER, Prepared { executable: path.clone(), sources: vec![path], ..Prepared::default() }))
+        }
+    }
+}
+
+fn missing_program(name: &str, call: &Call) -> Problem {
+    let sources =
+        Sources::new(Language::of(name.as_ref()), vec![call.cwd.clone()], vec![], vec![], call.secrets.clone());
+    match sources.find(name) {
+        Ok(found) => Problem::new(
+            format!("There is no file {name} in {}", call.cwd.display()),
+            format!("Did you mean {}?", sources.display(&found)),
+        ),
+        Err(_) if name.contains(' ') => {
+            Problem::new(format!("There is no file {name}"), "Put the program's arguments in `args`.")
+        }
+        Err(problem) => problem,
+    }
+}
+
+impl Program {
+    /// A file that holds the program's input. The caller removes it once it is open, since it may hold secrets.
+    pub fn stdin_file(&self) -> Result<PathBuf> {
+        let path = self.scratch.path().join("stdin");
+        files::write_private(&path, self.stdin.as_deref().unwrap_or_default().as_bytes())?;
+        Ok(path)
+    }
+
+    /// The program's input, for a process that we start ourselves.
+    pub fn open_stdin(&self) -> Result<std::process::Stdio> {
+        let path = self.stdin_file()?;
+        let file = std::fs::File::open(&path).and_then(|file| std::fs::remove_file(&path).map(|()| file));
+        Ok(file.context("Cannot prepare the program's input")?.into())
+    }
+
+    /// Finds a location, and refuses a line of a binary that has none.
+    pub fn locate(&self, location: &str) -> Result<Place> {
+        let place = self.sources.locate(location)?;
+        match place.spot().filter(|_| self.lacks_debug_info).map(|spot| &spot.function) {
+            None => Ok(place),
+            Some(Some(function)) => Ok(Place::Symbol(function.name.clone())),
+            Some(None) => Err(Problem::new(
+                format!("{} has no debug info, so it has no lines to stop at", self.name),
+                binary::REBUILD,
+            )),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Python targets: the project's own interpreter, and a script or a module for it to run.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use host::{Env, Problem, Result, files};
+use toolkit::Call;
+
+use super::{Draft, Prepared};
+use crate::adapter::support;
+use crate::pattern;
+use crate::source::language::PYTHON;
+
+/// A `.venv` at or above `folder`, then VIRTUAL_ENV, then PATH.
+pub fn interpreter(folder: &Path, env: &Env, call: &Call) -> Result<PathBuf> {
+    let top = call
+        .bases()
+        .filter(|base| folder.starts_with(base))
+        .last()
+        .or(host::config::project_of(folder))
+        .unwrap_or(folder);
+    let folders = folder.ancestors().take_while(|above| above.starts_with(top)).chain(call.bases());
+    let environments = folders.map(|folder| folder.join(".venv")).chain(env.get("VIRTUAL_ENV").map(PathBuf::from));
+    let environments = environments.chain(call.bases().map(|base| base.join("venv")));
+    let own =
+        environments.map(|environment| environment.join("bin/python")).find(|python| files::is_executable(python));
+    own.or_else(|| ["python3", "python"].iter().find_map(|name| files::find_program(name, env))).ok_or_else(|| {
+        Problem::new("There is no Python in .venv, VIRTUAL_ENV or on PATH", "Install Python 3.9 or later.")
+    })
+}
+
+/// `None` when the target is not Python.
+pub(super) fn prepare(name: &str, path: Option<&Path>, draft: &mut Draft<'_>) -> Result<Option<Prepared>> {
+    let file_name = name.rsplit('/').next().unwrap_or(name);
+    let mut prepared = Prepared::default();
+    let mut explicit = None;
+    let command: Vec<String> = if name == "-m" || name.starts_with("-m ") {
+        name.split_whitespace().map(Into::into).chain(draft.args.drain(..)).collect()
+    } else if pattern!(r"^python[0-9.]*t?$").is_match(file_name) && path.is_none_or(files::is_executable) {
+        explicit = path
+            .map(Into::into)
+            .or_else(|| files::find_program(name, &draft.env).filter(|_| !matches!(name, "python" | "python3")));
+        let options =
+            draft.args.iter().take_while(|arg| arg.starts_with('-') && !matches!(arg.as_str(), "-m" | "-c")).count();
+        prepared.interpreter_args = draft.args.drain(..options).collect();
+        std::mem::take(&mut draft.args)
+    } else {
+        let script = match path {
+            Some(path) => is_script(path).then(|| path.to_string_lossy().into_owned()),
+            None => console_script(name, draft),
+        };
+        match script {
+            Some(script) => std::iter::once(script).chain(draft.args.drain(..)).collect(),
+            None if path.is_none() && module_file(name, &draft.cwd).is_some() => {
+                ["-m".into(), name.into()].into_iter().chain(draft.args.drain(..)).collect()
+            }
+            None => return Ok(None),
+        }
+    };
+    let entry = match command.as_slice() {
+        [flag, module, ..] if flag == "-m" => module_file(module, &draft.cwd),
+        [script, ..] if !script.starts_with('-') => {
+            Some(draft.cwd.join(script)).filter(|script| script.exists()).map(Some).ok_or_else(|| {
+                Problem::new(format!("There is no file {script} in {}", draft.cwd.display()), "Correct the path.")
+            })?
+        }
+        _ => {
+            return Err(Problem::new(
+                "Python needs a script or a module to run",
+                "Pass the script, or \"-m module\", as `program`.",
+            ));
+        }
+    };
+    let entry = entry.and_then(|entry| entry.canonicalize().ok());
+    let folder = entry.as_deref().and_then(Path::parent).unwrap_or(&draft.cwd);
+    prepared.executable = explicit.map_or_else(|| interpreter(folder, &draft.env, draft.call), Ok)?;
+    prepared.libraries = libraries(&prepared.executable);
+    prepared.sources.extend(entry);
+    prepared.leading_args = command;
+
+    let support = support::folder(&draft.call.home)?.join("python").to_string_lossy().into_owned();
+    let own_path = draft.env.get("PYTHONPATH").filter(|path| !path.is_empty());
+    draft.env.insert("PYTHONPATH".into(), own_path.map_or(support.clone(), |own| format!("{support}:{own}")));
+    // Output must be there at a stop, and must not be lost in a crash.
+    draft.env.insert("PYTHONUNBUFFERED".into(), "1".into());
+    Ok(Some(prepared))
+}
+
+fn is_script(path: &Path) -> bool {
+    let mut head = Vec::new();
+    let has_shebang = |head: &[u8]| pattern!(r"^#![^\n]*python").is_match(&String::from_utf8_lossy(head));
+    PYTHON.owns(path)
+        || path.join("__main__.py").is_file()
+        || path.is_file()
+            && std::fs::File::open(path).and_then(|file| file.take(300).read_to_end(&mut head)).is_ok()
+            && has_shebang(&head)
+}
+
+/// A command such as `pytest`, in the project's environment or on PATH.
+fn console_script(name: &str, draft: &Draft<'_>) -> Option<String> {
+    let beside_python = interpreter(&draft.cwd, &draft.env, draft.call).ok().map(|python| python.with_file_name(name));
+    let mut candidates = beside_python.into_iter().chain(files::find_program(name, &draft.env));
+    candidates.find(|path| !name.contains('/') && is_script(path)).map(|path| path.to_string_lossy().into_owned())
+}
+
+fn module_file(module: &str, cwd: &Path) -> Option<PathBuf> {
+    let path = cwd.join(module.replace('.', "/"));
+    [path.with_extension("py"), path.join("__main__.py")]
+        .into_iter()
+        .find(|file| !module.contains('/') && file.is_file())
+}
+
+/// The interpreter's packages and standard library, where its layout shows them without running it.
+fn libraries(interpreter: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for python in [interpreter.to_owned()].into_iter().chain(interpreter.canonicalize()) {
+        let versions = python.ancestors().nth(2).and_then(|prefix| std::fs::read_dir(prefix.join("lib")).ok());
+        for version in versions
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"))
+        {
+            let folder = version.path();
+            found.extend(
+                [folder.join("site-packages"), folder.join("dist-packages"), folder]
+                    .iter()
+                    .filter_map(|path| path.canonicalize().ok()),
+            );
+        }
+    }
+    found
+}

@@ -1,0 +1,188 @@
+//! `inspect`.
+
+use std::sync::Arc;
+
+use host::{Problem, Result};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use toolkit::{Call, Effect, Report, Tool, text};
+
+use crate::deadline;
+use crate::run::{Detail, Probe, Run, Stack, Stop};
+use crate::session::Sessions;
+use crate::snapshot::{FrameReport, stack_report};
+
+const MAX_EXPRESSIONS: usize = 100;
+const MAX_DEPTH: u32 = 10;
+const MAX_THREADS: usize = 200;
+/// The values of one reply share this much.
+const VALUE_BYTES: usize = 5500;
+
+pub struct Inspect(pub Arc<Sessions>);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Args {
+    /// Needed when several debug sessions are open.
+    session_id: Option<String>,
+    /// Expressions in the program's language. With none, the frame's variables.
+    #[serde(default)]
+    #[schemars(extend("x-commas" = true))]
+    expressions: Vec<String>,
+    /// The frame's number in the stack as replies show it. Default 0.
+    frame: Option<usize>,
+    /// A thread's id, from allThreads. Default: the one that stopped.
+    thread: Option<i64>,
+    /// Show values at length, to this many levels.
+    depth: Option<u32>,
+    /// Show a list or string from this index on.
+    start: Option<u64>,
+    /// List every thread with its stack.
+    #[serde(default)]
+    all_threads: bool,
+    /// How long the expressions may take. Default 20000.
+    #[schemars(extend("x-hidden" = true))]
+    timeout_ms: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ThreadReport {
+    id: i64,
+    name: String,
+    /// Other threads whose stack is the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    alike: Vec<i64>,
+    stack: Vec<FrameReport>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Values {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at: Option<FrameReport>,
+    values: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    threads: Vec<ThreadReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
+}
+
+impl Report for Values {
+    fn shorten(&mut self) {
+        let room = (VALUE_BYTES / self.values.len().max(1)).max(60);
+        self.values.values_mut().for_each(|value| text::clip(value, room));
+        if self.values.values().any(|value| value.contains('…')) {
+            self.notes.push("… marks a cut; inspect that value alone with start or depth for more.".into());
+        }
+    }
+
+    fn render(&self) -> String {
+        let mut reply: String = self.at.iter().map(FrameReport::render).collect();
+        reply.extend(self.values.iter().map(|(name, value)| format!("{name} = {value}\n")));
+        for thread in &self.threads {
+            let alike =
+                if thread.alike.is_empty() { String::new() } else { format!(", and likewise {:?}", thread.alike) };
+            reply += &format!("thread {} {}{alike}\n", thread.id, thread.name);
+            reply.extend(thread.stack.iter().map(|frame| format!("  {}", frame.render())));
+        }
+        reply.extend(self.notes.iter().map(|note| format!("{note}\n")));
+        if reply.is_empty() { "no variables in this frame".into() } else { reply }
+    }
+}
+
+impl Tool for Inspect {
+    const NAME: &str = "inspect";
+    const DESCRIPTION: &str = "Evaluate expressions (none: all variables) in any frame or thread of a stopped program. depth and start show more of a big value.";
+    const EFFECT: Effect = Effect::RunCode;
+    type Args = Args;
+    type Reply = Values;
+
+    async fn run(&self, args: Args, _: &Call) -> Result<Values> {
+        if args.expressions.len() > MAX_EXPRESSIONS {
+            return Err(Problem::new(
+                format!("There are over {MAX_EXPRESSIONS} expressions"),
+                "Split them over several calls.",
+            ));
+        }
+        let run = self.0.get(args.session_id.as_deref())?.run();
+        let stop = run.stop()?;
+        tokio::time::timeout_at(deadline(args.timeout_ms), inspect(&run, &stop, &args)).await.map_err(|_| {
+            Problem::new(
+                "The evaluation is still running",
+                "An expression may be blocked or looping; resume with action restart ends it.",
+            )
+        })?
+    }
+}
+
+async fn inspect(run: &Run, stop: &Stop, args: &Args) -> Result<Values> {
+    let mut reply = Values::default();
+    if args.all_threads {
+        list_threads(run, stop, &mut reply).await?;
+        if args.expressions.is_empty() {
+            return Ok(reply);
+        }
+    }
+    let (thread, index) = (args.thread.unwrap_or(stop.thread), args.frame.unwrap_or(0));
+    let with_top = thread == stop.thread && stop.is_deliberate();
+    let mut stack = if thread == stop.thread { stop.stack.clone() } else { other_stack(run, stop, thread).await? };
+    run.deepen(&stop.link, thread, &mut stack, |stack| stack.shown(with_top).len() > index).await?;
+    let shown = stack.shown(with_top);
+    let frame = *shown.get(index).ok_or_else(|| {
+        let how_many = if stack.is_whole { "The stack has" } else { "haltpoint reads the top" };
+        Problem::new(
+            format!("There is no frame {index}"),
+            format!("{how_many} {}, counted from 0.", text::count(shown.len(), "frame")),
+        )
+    })?;
+    reply.at = (index > 0 || thread != stop.thread).then(|| FrameReport::of(run, frame, index));
+
+    let mut probe = Probe::new(run, &stop.link, thread, frame.clone());
+    // Read even when they are not asked for: an expression may be a copy of a secret among them.
+    let locals =
+        if args.expressions.is_empty() || reply.at.is_some() { probe.locals().await? } else { IndexMap::new() };
+    let detail = (args.depth.is_some() || args.start.is_some())
+        .then(|| Detail { depth: args.depth.unwrap_or(3).clamp(1, MAX_DEPTH), start: args.start.unwrap_or(0) });
+    if args.expressions.is_empty() && detail.is_none() {
+        reply.values = locals;
+        return Ok(reply);
+    }
+    let names: Vec<String> =
+        locals.into_keys().filter(|name| args.expressions.is_empty() && !name.starts_with('(')).collect();
+    for expression in args.expressions.iter().chain(&names) {
+        reply.values.insert(expression.clone(), probe.evaluate(expression, detail).await?);
+    }
+    Ok(reply)
+}
+
+async fn other_stack(run: &Run, stop: &Stop, thread: i64) -> Result<Stack> {
+    let ids: Vec<i64> = run.threads(&stop.link).await?.iter().map(|thread| thread.id).collect();
+    if !ids.contains(&thread) {
+        return Err(Problem::new(format!("There is no thread {thread}"), format!("The threads: {ids:?}.")));
+    }
+    run.stack(&stop.link, thread).await
+}
+
+async fn list_threads(run: &Run, stop: &Stop, reply: &mut Values) -> Result<()> {
+    let threads = run.threads(&stop.link).await?;
+    if threads.len() > MAX_THREADS {
+        reply.notes.push(format!("These are the first {MAX_THREADS} of {} threads.", threads.len()));
+    }
+    for thread in threads.into_iter().take(MAX_THREADS) {
+        let is_current = thread.id == stop.thread;
+        let stack =
+            if is_current { stop.stack.clone() } else { run.stack(&stop.link, thread.id).await.unwrap_or_default() };
+        let (mut stack, _) = stack_report(run, &stack.shown(is_current && stop.is_deliberate()), stack.is_whole);
+        stack.truncate(5);
+        let places = |stack: &[FrameReport]| stack.iter().map(FrameReport::render).collect::<String>();
+        // A few threads each get their own entry; a pool is folded.
+        let is_crowded = reply.threads.len() >= 8;
+        match reply.threads.iter_mut().find(|other| is_crowded && !is_current && places(&other.stack) == places(&stack))
+        {
+            Some(other) => other.alike.push(thread.id),
+            None => reply.threads.push(ThreadReport { id: thread.id, name: thread.name, alike: Vec::new(), stack }),
+        }
+    }
+    Ok(())
+}

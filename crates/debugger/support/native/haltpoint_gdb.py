@@ -1,0 +1,237 @@
+"""Has gdb show each value as one bounded line.
+
+gdb's DAP gives a struct an empty value and walks a whole container to count it. One printer in front of the
+library's printers reads only what fits. `haltpoint-show [EXPRESSION, DEPTH, START]` evaluates the same way.
+"""
+
+from __future__ import annotations
+
+import glob
+import itertools
+import json
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import gdb
+
+ROOM = 400
+DETAIL_ROOM = 5000
+DEPTH = 4
+REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
+RECORDS = (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION)
+
+library_printers: list[Any] = []
+
+
+def use_libstdcxx() -> None:
+    sys.path.extend(glob.glob("/usr/share/gcc*/python"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        from libstdcxx.v6 import register_libstdcxx_printers
+
+        register_libstdcxx_printers(None)
+    library_printers.extend(printer for printer in gdb.pretty_printers if printer is not lookup)
+    gdb.pretty_printers[:] = [lookup]
+
+
+def use_rust(folder: str) -> None:
+    sys.path.append(folder)
+    import gdb_lookup
+
+    space = gdb.current_progspace()
+    gdb_lookup.register_printers(space)
+    library_printers.extend(space.pretty_printers)
+    space.pretty_printers[:] = []
+
+
+def library_printer(value: gdb.Value) -> Any:
+    return next(filter(None, (find(value) for find in library_printers)), None)
+
+
+def short_name(name: str) -> str:
+    while re.search(r"<[^<>]*>", name):
+        name = re.sub(r"<[^<>]*>", "", name)
+    return re.sub(r"\w+::", "", name).strip()
+
+
+def stated_size(printer: Any) -> int | None:
+    size = re.search(r"(?:size=|length |with )(-?\d+)", str(printer.to_string()))
+    return int(size[1]) if size else None
+
+
+def entries(printer: Any) -> Iterable[tuple[Any, Any]]:
+    """The printer's children, with a map's alternating keys and values paired up."""
+    values = (value for _, value in printer.children())
+    return zip(values, values) if hint_of(printer) == "map" else printer.children()
+
+
+def hint_of(printer: Any) -> str | None:
+    return printer.display_hint() if hasattr(printer, "display_hint") else None
+
+
+def join(items: Iterable[tuple[Any, Any]], named: bool, size: int | None, room: int, depth: int, start: int) -> str:
+    parts = ["…"] if start else []
+    for name, item in items:
+        if room <= 0 or depth <= 0:
+            parts.append(f"… {size} items" if size else "…")
+            break
+        text = read(item, room * 2 // 3, depth - 1)
+        parts.append(f"{read(name, room, 1)}: {text}" if named else text)
+        room -= len(parts[-1]) + 2
+        if text.startswith("<error") and not named:
+            break
+    return ", ".join(parts)
+
+
+def read_string(text: Any, room: int, start: int) -> str:
+    if not isinstance(text, (str, gdb.Value)) and text.length < 0:
+        return "<error: not a valid string>"
+    if isinstance(text, (str, gdb.Value)) or text.length == 0:
+        return json.dumps(text[:room], ensure_ascii=False) if isinstance(text, str) else '""'
+    width = text.type.strip_typedefs().target().sizeof
+    count = max(0, min(text.length - start, max(room, 200)))
+    memory = gdb.selected_inferior().read_memory(text.address + start * width, count * width) if count else b""
+    head = bytes(memory).decode({2: "utf-16", 4: "utf-32"}.get(width, "utf-8"), "replace")
+    size = f"… {text.length} chars" if start + count < text.length else ""
+    return ("…" if start else "") + json.dumps(head, ensure_ascii=False) + size
+
+
+def read_printer(printer: Any, room: int, depth: int, start: int) -> str:
+    label, hint = printer.to_string(), hint_of(printer)
+    if isinstance(label, gdb.Value):
+        return read(label, room, depth, start)
+    if hint == "string":
+        return read_string(label, room, start)
+    if not hasattr(printer, "children"):
+        return str(label)
+    size = stated_size(printer)
+    if size is not None and not 0 <= size < 1 << 40:
+        return "<error: not a valid container>"
+    children = itertools.islice(entries(printer), start, None)
+    text = join(children, hint == "map", size, room, depth, start)
+    if hint == "map":
+        return "{" + text + "}"
+    if hint == "array" or size is not None or str(label).startswith("std::__cxx11::list"):
+        return f"[{text}]"
+    name = short_name(str(label or "")).replace(" containing", "")
+    return f"{name}({text})" if text else name
+
+
+def read_record(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start: int) -> str:
+    fields = [field for field in kind.fields() if not field.artificial and hasattr(field, "bitpos")]
+    is_rust = gdb.current_language() == "rust"
+    if is_rust and len(fields) == 1 and str(fields[0].type.name) == f"{kind.name}::{fields[0].name}":
+        return read(value[fields[0]], room, depth, start)  # the live variant of an enum
+    name = short_name(kind.name or "") if is_rust and not str(kind.name).startswith("(") else ""
+    named = not (is_rust and fields and fields[0].name == "__0")
+    text = join(((field.name or "", value[field]) for field in fields[start:]), named, None, room, depth, start)
+    if not named:
+        return f"{name}({text})"
+    return f"{name} {{{text}}}".strip() if text or not name else name
+
+
+def read_pointer(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start: int) -> str:
+    target = kind.target().strip_typedefs().unqualified()
+    if target.name == "char" and gdb.current_language() != "rust":
+        return str((value + start).format_string(raw=True, symbols=False, max_elements=max(room, 200)))
+    if str(kind.name).startswith(("&", "alloc::boxed::Box")):
+        return read(value.dereference(), room, depth, start)
+    address = str(value.format_string(raw=True))
+    if int(value) == 0 or depth < 2 or target.code not in RECORDS or target.sizeof == 0:
+        return address
+    return f"{address} {read(value.dereference(), room, depth - 1, start)}"
+
+
+def read(value: Any, room: int, depth: int, start: int = 0) -> str:
+    if not isinstance(value, gdb.Value):
+        return str(value)
+    try:
+        kind = value.type.strip_typedefs()
+        if kind.code in REFERENCES:
+            return read(value.referenced_value(), room, depth, start)
+        printer = library_printer(value) if kind.code in RECORDS else None
+        if printer:
+            return read_printer(printer, room, depth, start)
+        if kind.code in RECORDS:
+            return read_record(value, kind, room, depth, start)
+        if kind.code == gdb.TYPE_CODE_PTR and not value.is_optimized_out:
+            return read_pointer(value, kind, room, depth, start)
+        if kind.code != gdb.TYPE_CODE_ARRAY:
+            return str(value.format_string(raw=True))
+        size = kind.range()[1] + 1
+        if kind.target().unqualified().name == "char" and gdb.current_language() != "rust":
+            text = value if size < 60000 and not start else value[start].address
+            return str(text.format_string(raw=True, address=False, symbols=False, max_elements=max(room, 200)))
+        return f"[{join(((index, value[index]) for index in range(start, size)), False, size, room, depth, start)}]"
+    except Exception as error:
+        return "<optimized out>" if "optimized out" in str(error) else f"<error: {error}>"
+
+
+class Line:
+    def __init__(self, value: gdb.Value) -> None:
+        self.value = value
+
+    def to_string(self) -> str:
+        return read(self.value, ROOM, DEPTH)
+
+
+def lookup(value: gdb.Value) -> Line | None:
+    compound = (*RECORDS, *REFERENCES, gdb.TYPE_CODE_ARRAY, gdb.TYPE_CODE_PTR)
+    return Line(value) if value.type.strip_typedefs().code in compound else None
+
+
+def evaluate(expression: str) -> gdb.Value:
+    """Like gdb, but indexes and measures containers, whose methods are often inlined away."""
+    try:
+        return gdb.parse_and_eval(expression)
+    except gdb.error:
+        parts = re.fullmatch(r"(.+)(?:\[([^\[\]]+)\]((?:\.\w+)*)|\.(?:len|size)\(\))", expression.strip())
+        if not parts:
+            raise
+        container = evaluate(parts[1])
+        while container.type.strip_typedefs().code in (gdb.TYPE_CODE_PTR, *REFERENCES):
+            container = container.referenced_value()
+        printer = library_printer(container)
+        if not printer:
+            raise
+        if parts[2] is None:
+            size = printer.to_string().length if hint_of(printer) == "string" else stated_size(printer)
+            if size is None:
+                raise
+            return gdb.Value(size)
+        if hint_of(printer) == "map":
+            key = parts[2] if parts[2].startswith('"') else read(evaluate(parts[2]), ROOM, DEPTH)
+            found = (item for name, item in entries(printer) if read(name, ROOM, DEPTH) == key)
+        else:
+            found = (item for _, item in itertools.islice(entries(printer), max(0, int(evaluate(parts[2]))), None))
+        item = next(found, None)
+        if item is None:
+            raise gdb.error(f"{parts[1]} has no element {parts[2]}") from None
+        for field in parts[3].split(".")[1:]:
+            item = item[field]
+        return item
+
+
+class Show(gdb.Command):  # type: ignore[misc]
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        expression, depth, start = json.loads(argument)
+        try:
+            value = evaluate(expression)
+        except gdb.error as error:
+            raise gdb.GdbError(str(error)) from None
+        gdb.write(read(value, DETAIL_ROOM, depth, start) if depth else read(value, ROOM, DEPTH))
+
+
+gdb.pretty_printers[:] = [lookup]
+Show("haltpoint-show", gdb.COMMAND_DATA)
+try:
+    if "HALTPOINT_RUST_PRINTERS" in os.environ:
+        use_rust(os.environ["HALTPOINT_RUST_PRINTERS"])
+    if "HALTPOINT_LIBSTDCXX" in os.environ:
+        use_libstdcxx()
+except ImportError:
+    pass  # Without the library's printers, its types show their raw fields.

@@ -1,0 +1,130 @@
+"""What the collector's modes share: the way out, expressions, and the test for a traced file.
+
+A record is one line of fields: a kind, then what that kind carries. Each is written at once, so none is lost in a crash.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+
+from haltpoint_preview import failure, preview
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType, FrameType
+    from typing import Any
+
+    Reader = Callable[[dict[str, Any], Any], str]
+
+FIELD = "\x1f"
+TOOL = 4
+monitoring: Any = getattr(sys, "monitoring", None)
+
+_mailbox = -1
+_write = os.write
+_local = _thread._local()
+_real_paths: dict[str, str] = {}
+
+
+def connect(path: str) -> bool:
+    global _mailbox
+    try:
+        # Opening fails at once, instead of waiting, when haltpoint has stopped reading.
+        _mailbox = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    os.set_blocking(_mailbox, True)
+    os.register_at_fork(after_in_child=lambda: vars(_local).clear())
+    send(["S", str(os.getpid())])
+    return True
+
+
+def send(fields: list[str]) -> None:
+    try:
+        data = (FIELD.join(fields) + "\n").encode("utf-8", "backslashreplace")
+        while data:
+            data = data[_write(_mailbox, data) :]
+    except OSError:
+        return
+
+
+def thread_label() -> str:
+    try:
+        return _local.label  # type: ignore[no-any-return]
+    except AttributeError:
+        known = getattr(sys.modules.get("threading"), "_active", {}).get(_thread.get_ident())
+        name = repr(known.name.split(" (")[0])[1:-1] if known else "MainThread"
+        label = _local.label = f"{os.getpid()} {name}"
+        return label
+
+
+def halt() -> None:
+    """Holds the program where it is until haltpoint ends it."""
+    os.kill(os.getpid(), __import__("_signal").SIGSTOP)
+
+
+def real_path(file: str) -> str:
+    if file not in _real_paths:
+        _real_paths[file] = os.path.realpath(file)
+    return _real_paths[file]
+
+
+def reader(expression: str, is_test: bool = False) -> Reader:
+    """Reads an expression from globals and locals. A failure is that one value's text."""
+    try:
+        code = compile(f"not not ({expression}\n)" if is_test else expression.strip(), "<trace>", "eval")
+    except (SyntaxError, ValueError) as error:
+        text = failure(error)
+        return lambda outer, inner: text
+    # A comprehension or lambda in the expression sees only globals.
+    is_nested = any(type(constant) is type(code) for constant in code.co_consts)
+
+    def read(outer: dict[str, Any], inner: Any) -> str:
+        try:
+            value = eval(code, {**outer, **inner}) if is_nested else eval(code, outer, inner)
+            return repr(value) if type(value) is int and -1 << 64 < value < 1 << 64 else preview(value)
+        except BaseException as error:
+            return failure(error)
+
+    return read
+
+
+def readers(site: dict[str, Any]) -> list[Reader]:
+    return [reader(expression, index < site["tests"]) for index, expression in enumerate(site["expressions"])]
+
+
+def trace_all_threads(tracer: Callable[[FrameType, str, Any], Any]) -> None:
+    import threading
+
+    threading.settrace(tracer)
+    sys.settrace(tracer)
+
+
+def monitor(callbacks: dict[int, Callable[..., Any]], everywhere: int) -> None:
+    monitoring.use_tool_id(TOOL, "haltpoint")
+    for event, callback in callbacks.items():
+        monitoring.register_callback(TOOL, event, callback)
+    monitoring.set_events(TOOL, everywhere)
+
+
+def dispatcher(files: set[str], tracer_for: Callable[[CodeType], Any]) -> Callable[[FrameType, str, Any], Any]:
+    """A global trace function, for Pythons without monitoring. It runs at every call, so it is one look-up."""
+    # By identity, since hashing code is slow. Holding the code keeps its id its own.
+    tracers: dict[int, Any] = {}
+    kept = []
+
+    def on_call(frame: FrameType, event: str, arg: Any) -> Any:
+        try:
+            return tracers[id(frame.f_code)]
+        except KeyError:
+            code = frame.f_code
+            if code.co_filename[:1] == "<":
+                return None
+            kept.append(code)
+            tracers[id(code)] = tracer_for(code) if real_path(code.co_filename) in files else None
+            return tracers[id(code)]
+
+    return on_call

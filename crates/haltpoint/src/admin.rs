@@ -1,0 +1,83 @@
+//! The commands for people: `doctor`, `adapter`, `trust`, `schema` and `reference`.
+
+use clap::ArgMatches;
+use debugger::adapter::doctor::{self, Finding};
+use debugger::adapter::install;
+use host::config::{self, Config, Layer};
+use host::{Problem, Result};
+use serde_json::{Value, json};
+use toolkit::{Call, Caller, Outcome, text};
+
+use crate::servers::Setup;
+
+pub async fn run(command: &str, flags: &ArgMatches, setup: &Setup) -> Result<Outcome> {
+    let call = || setup.registry.context(Caller { cwd: Some(setup.cwd.clone()), ..Caller::default() });
+    let message = |text: String| (json!({ "message": text }), text);
+    let (value, text) = match (command, flags.subcommand()) {
+        ("trust", _) => message(trust(setup)?),
+        ("schema", _) => message(format!("{:#}", Config::schema())),
+        ("reference", _) => message(toolkit::reference(setup.registry.tools())),
+        ("adapter", Some(("install", flags))) => {
+            message(install::install(flags.get_one::<String>("name").map_or("", String::as_str), &call()?).await?)
+        }
+        ("adapter", _) => findings(doctor::adapters(&call()?).await?, &call()?),
+        _ => {
+            let call = call()?;
+            let (toolchains, adapters) = tokio::join!(doctor::toolchains(&call), doctor::adapters(&call));
+            findings(toolchains.into_iter().chain(adapters?).collect(), &call)
+        }
+    };
+    Ok(Outcome {
+        text: if flags.get_flag("json") && command != "schema" { value.to_string() } else { text.trim_end().into() },
+        ..Outcome::default()
+    })
+}
+
+fn findings(mut findings: Vec<Finding>, call: &Call) -> (Value, String) {
+    findings.sort_by_key(|finding| finding.language != "python");
+    let row = |finding: &Finding| {
+        let mend = finding.mend.as_ref().map_or(String::new(), |mend| format!("; to get it: {mend}"));
+        vec![
+            finding.language.clone(),
+            finding.name.clone(),
+            if finding.found { "ok" } else { "missing" }.into(),
+            format!("{}{mend}", finding.detail),
+        ]
+    };
+    let untrusted = call
+        .config
+        .untrusted
+        .iter()
+        .map(|file| format!("{} is not trusted, so it can only narrow: run `haltpoint trust`.", file.display()));
+    let notes: Vec<String> = untrusted
+        .chain(call.config.unknown.keys().map(|key| format!("The setting {key} is not one that haltpoint reads.")))
+        .collect();
+    let text = text::table(&findings.iter().map(row).collect::<Vec<_>>()) + &notes.join("\n");
+    (json!({ "findings": findings, "notes": notes }), text)
+}
+
+fn trust(setup: &Setup) -> Result<String> {
+    let files = setup.files();
+    let path = files.project.join(config::FILE_NAME);
+    if !path.exists() {
+        return Err(Problem::new(
+            format!("There is no {}", path.display()),
+            "There is nothing to trust; haltpoint needs no such file.",
+        ));
+    }
+    let layer = Layer::read(&path)?;
+    layer.trust(&files.home)?;
+    let mut shown = json!({ "code": layer.text });
+    toolkit::secrets::Secrets::default().redact(&mut shown);
+    // Control characters could hide a line from the person who reads this.
+    let shown = shown["code"]
+        .as_str()
+        .unwrap_or_default()
+        .replace("\r\n", "\n")
+        .replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}");
+    Ok(format!(
+        "{}\n\nTrusted {} as shown. Any change to it needs `haltpoint trust` again.",
+        shown.trim_end(),
+        path.display()
+    ))
+}

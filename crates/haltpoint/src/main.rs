@@ -1,0 +1,58 @@
+//! The haltpoint binary: wiring only.
+
+mod admin;
+mod command_line;
+mod servers;
+mod shell;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::ArgMatches;
+use host::{Context, Result};
+use toolkit::Outcome;
+
+use servers::Setup;
+
+fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    if words.get(1).is_some_and(|word| word == host::keeper::ARGUMENT) {
+        return host::keeper::run();
+    }
+    let matches = match command_line::parse(words) {
+        Ok(matches) => matches,
+        Err(error) => {
+            let _ = error.print();
+            // Never clap's 2: from an agent's hook, that discards the user's prompt.
+            return ExitCode::from(u8::from(error.use_stderr()));
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("Cannot start");
+    let outcome = runtime.and_then(|runtime| {
+        let outcome = runtime.block_on(run(&matches));
+        // A blocked read of standard input must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    let outcome =
+        outcome.unwrap_or_else(|problem| Outcome::failure(&problem, &Default::default(), matches.get_flag("json")));
+    if !outcome.text.is_empty() {
+        // A closed pipe means that the reader has what it wanted.
+        let _ = match outcome.is_error && outcome.json.is_none() {
+            true => writeln!(std::io::stderr(), "{}", outcome.text),
+            false => writeln!(std::io::stdout(), "{}", outcome.text),
+        };
+    }
+    ExitCode::from(u8::from(outcome.is_error))
+}
+
+async fn run(matches: &ArgMatches) -> Result<Outcome> {
+    let Some((command, flags)) = matches.subcommand() else { return Ok(Outcome::default()) };
+    let setup = Setup::from_flags(flags, command == "serve")?;
+    match command {
+        "serve" => servers::serve_mcp(&setup, flags).await.map(|()| Outcome::default()),
+        servers::BACKGROUND => servers::serve_background(&setup).await.map(|()| Outcome::default()),
+        "doctor" | "adapter" | "trust" | "schema" | "reference" => admin::run(command, flags, &setup).await,
+        _ => shell::call_tool(command, flags, &setup).await,
+    }
+}

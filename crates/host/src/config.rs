@@ -1,0 +1,152 @@
+//! `haltpoint.json` and trust.
+//!
+//! The user's file and a `--config` file are trusted. A project's file can only narrow what haltpoint does until
+//! `haltpoint trust` has accepted its exact content.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Context, Home, Problem, Result, files};
+
+pub const FILE_NAME: &str = "haltpoint.json";
+
+/// Keys that only narrow, and so count in a file that is not trusted.
+const NARROWING_KEYS: [&str; 1] = ["secretNames"];
+
+/// Settings of haltpoint. Every key is optional.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Config {
+    /// Adapter profiles by name. A built-in name changes only the keys given.
+    pub adapters: BTreeMap<String, Map<String, Value>>,
+    /// More names whose values are masked.
+    pub secret_names: Vec<String>,
+    /// Seconds without a call before the shell's background server ends its debug sessions and exits. Default 1800.
+    pub idle_seconds: Option<u64>,
+    /// Keys that this version does not read.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Map<String, Value>,
+    /// The project's file, when part of it was left out for lack of trust.
+    #[serde(skip)]
+    pub untrusted: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn schema() -> Value {
+        schemars::schema_for!(Self).to_value()
+    }
+}
+
+/// The files that a server reads its settings from. They are read again for each call.
+#[derive(Debug, Clone)]
+pub struct ConfigFiles {
+    pub home: Home,
+    pub project: PathBuf,
+    pub explicit: Option<PathBuf>,
+}
+
+impl ConfigFiles {
+    pub fn load(&self) -> Result<Config> {
+        let mut merged = Value::Object(Map::new());
+        let mut untrusted = None;
+        let user = self.home.config_file();
+        if user.exists() {
+            merge(&mut merged, Layer::read(&user)?.settings.into());
+        }
+        let project = self.project.join(FILE_NAME);
+        let same = |other: &PathBuf| other.canonicalize().ok() == project.canonicalize().ok();
+        if project.exists() && !same(&user) && !self.explicit.as_ref().is_some_and(same) {
+            let mut layer = Layer::read(&project)?;
+            if !layer.is_trusted(&self.home) {
+                let before = layer.settings.len();
+                layer.settings.retain(|key, _| NARROWING_KEYS.contains(&key.as_str()));
+                untrusted = (layer.settings.len() < before).then_some(project);
+            }
+            merge(&mut merged, layer.settings.into());
+        }
+        if let Some(explicit) = &self.explicit {
+            merge(&mut merged, Layer::read(explicit)?.settings.into());
+        }
+        Ok(Config { untrusted, ..serde_json::from_value(merged).context("The settings do not fit together")? })
+    }
+}
+
+/// One configuration file, checked.
+pub struct Layer {
+    path: PathBuf,
+    pub text: String,
+    settings: Map<String, Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct TrustRecord {
+    path: PathBuf,
+    sha256: String,
+}
+
+impl Layer {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = files::read_text(path)?;
+        let invalid = |why: String| Problem::new(format!("{}: {why}", path.display()), "Correct that file.");
+        let mut settings = match parse_jsonc(&text).map_err(invalid)? {
+            Value::Object(settings) => settings,
+            Value::Null => Map::new(),
+            _ => return Err(invalid("expected one object, {...}".into())),
+        };
+        settings.retain(|key, value| key != "$schema" && !value.is_null());
+        serde_path_to_error::deserialize::<_, Config>(Value::Object(settings.clone()))
+            .map_err(|error| invalid(error.to_string()))?;
+        Ok(Self { path: path.canonicalize().unwrap_or_else(|_| path.into()), text, settings })
+    }
+
+    fn record_path(&self, home: &Home) -> PathBuf {
+        home.path("trust").join(files::digest(self.path.as_os_str().as_encoded_bytes())).with_extension("json")
+    }
+
+    pub fn is_trusted(&self, home: &Home) -> bool {
+        let record = std::fs::read(self.record_path(home)).ok();
+        let record = record.and_then(|bytes| serde_json::from_slice::<TrustRecord>(&bytes).ok());
+        record.is_some_and(|record| record.sha256 == files::digest(&self.text))
+    }
+
+    /// Accepts the content that was read, whatever the file holds by now.
+    pub fn trust(&self, home: &Home) -> Result<()> {
+        let record = TrustRecord { path: self.path.clone(), sha256: files::digest(&self.text) };
+        files::write_private(&self.record_path(home), &serde_json::to_vec(&record).context("Cannot record trust")?)
+    }
+}
+
+/// JSON with comments and trailing commas. The error names the line.
+pub fn parse_jsonc(text: &str) -> Result<Value, String> {
+    jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|error| error.to_string())
+}
+
+/// Lays `over` on `base`: objects merge, arrays append, anything else replaces.
+pub fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                // A command line is replaced whole: two of them joined mean nothing.
+                if key == "args" {
+                    base.insert(key, value);
+                } else {
+                    merge(base.entry(key).or_insert(Value::Null), value);
+                }
+            }
+        }
+        (Value::Array(base), Value::Array(over)) => base.extend(over),
+        (base, over) => *base = over,
+    }
+}
+
+/// The nearest folder at or above `folder` that holds a `haltpoint.json` or a `.git`, short of the home folder.
+pub fn project_of(folder: &Path) -> Option<&Path> {
+    let home = dirs::home_dir();
+    let mut candidates = folder.ancestors().take_while(|dir| Some(*dir) != home.as_deref() && dir.parent().is_some());
+    candidates.find(|dir| dir.join(FILE_NAME).is_file() || dir.join(".git").exists())
+}

@@ -1,0 +1,114 @@
+//! Small file operations that every crate shares.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+
+use crate::{Context, Env, Problem, Result};
+
+/// Source and configuration files past this size are refused.
+pub const MAX_TEXT_BYTES: u64 = 16 << 20;
+
+/// A regular file's text, without a byte-order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let failed = || format!("Cannot read {}", path.display());
+    let metadata = fs::metadata(path).context(failed())?;
+    if !metadata.is_file() {
+        return Err(Problem::new(format!("{} is not a file", path.display()), "Name a file."));
+    }
+    if metadata.len() > MAX_TEXT_BYTES {
+        return Err(Problem::plain(format!("{}: it is over {} MB", failed(), MAX_TEXT_BYTES >> 20)));
+    }
+    let bytes = fs::read(path).context(failed())?;
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+}
+
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).context(format!("Cannot create {}", path.display()))
+}
+
+/// An owner-only temporary folder that goes when dropped.
+pub fn scratch_folder() -> Result<TempDir> {
+    let owner_only = fs::Permissions::from_mode(0o700);
+    tempfile::Builder::new()
+        .prefix("haltpoint-")
+        .permissions(owner_only)
+        .tempdir()
+        .context("Cannot create a temporary folder")
+}
+
+/// Replaces a file in one step, owner-only.
+pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_private_folder(folder)?;
+    let write = || -> std::io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(content)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().context(format!("Cannot write {}", path.display()))
+}
+
+/// SHA-256 in hex.
+pub fn digest(content: impl AsRef<[u8]>) -> String {
+    Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Enough to tell that a file has changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub modified: SystemTime,
+    size: u64,
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        let metadata = fs::metadata(path).ok()?;
+        Some(Self { modified: metadata.modified().ok()?, size: metadata.len() })
+    }
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}
+
+/// Every program of this name on the PATH of `env`, in order.
+pub fn programs_named(name: &str, env: &Env) -> Vec<PathBuf> {
+    which::which_in_global(name, env.get("PATH")).map(Iterator::collect).unwrap_or_default()
+}
+
+pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
+    which::which_in_global(name, env.get("PATH")).ok()?.next()
+}
+
+/// Programs called `NAME-NUMBER` on the PATH of `env`, highest number first.
+pub fn versioned_programs(name: &str, env: &Env) -> Vec<PathBuf> {
+    let folders = std::env::split_paths(env.get("PATH").map_or("", String::as_str));
+    let entries = folders.filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+    let mut found: Vec<(u32, PathBuf)> = entries
+        .filter_map(|entry| {
+            let version = entry.file_name().to_str()?.strip_prefix(name)?.strip_prefix('-')?.parse().ok()?;
+            Some((version, entry.path()))
+        })
+        .filter(|(_, path)| is_executable(path))
+        .collect();
+    found.sort_by_key(|(version, _)| std::cmp::Reverse(*version));
+    found.into_iter().map(|(_, path)| path).collect()
+}
+
+/// Removes all but the newest entries of a folder.
+pub fn keep_newest(folder: &Path, most: usize) {
+    let mut entries: Vec<PathBuf> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    entries.sort_by_cached_key(|path| std::cmp::Reverse(Stamp::of(path).map(|stamp| stamp.modified)));
+    for old in entries.iter().skip(most) {
+        let _ = fs::remove_file(old).or_else(|_| fs::remove_dir_all(old));
+    }
+}

@@ -1,0 +1,30 @@
+//! What haltpoint needs from the machine: its own folders, configuration and trust, supervised processes and
+//! sockets. All per-OS code lives here.
+
+pub mod config;
+pub mod files;
+mod home;
+pub mod keeper;
+mod problem;
+pub mod process;
+pub mod socket;
+pub mod streams;
+
+pub use home::Home;
+pub use problem::{Context, Problem, Result};
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A whole process environment.
+pub type Env = BTreeMap<String, String>;
+
+/// This process's environment.
+pub fn own_env() -> Env {
+    std::env::vars_os().map(|(k, v)| (k.to_string_lossy().into_owned(), v.to_string_lossy().into_owned())).collect()
+}
+
+/// Locks without passing on another task's panic: one failed call must not end the others.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,22 @@
+//! Tools that answer a question about a whole run in one call.
+//!
+//! Values come from a collector inside the program where its language has one, and through the adapter otherwise.
+//! Both only gather. What to keep, mask and show is decided once, here.
+
+mod collector;
+mod ending;
+mod lines;
+mod recording;
+mod site;
+mod subject;
+mod table;
+mod trace;
+
+use std::sync::Arc;
+
+use debugger::session::Sessions;
+use toolkit::Definition;
+
+pub fn tools(sessions: &Arc<Sessions>) -> Vec<Definition> {
+    vec![Definition::of(trace::Trace(sessions.clone()))]
+}

@@ -1,0 +1,148 @@
+//! A place to record at, and the expressions to read there.
+
+use debugger::source::language::is_keyword;
+use debugger::source::{Place, Spot};
+use debugger::target::Program;
+use host::{Problem, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const MAX_SITES: usize = 32;
+const MAX_EXPRESSIONS: usize = 32;
+
+/// What the caller asked to record.
+#[derive(Clone, Default)]
+pub struct Question {
+    pub locations: Vec<String>,
+    pub show: Vec<String>,
+    pub when: Option<String>,
+    pub until: Option<String>,
+}
+
+/// The values at a hit come in this order: `until`, `when`, the columns, then secrets that are read only to be masked.
+#[derive(Clone)]
+pub struct Site {
+    pub spot: Spot,
+    pub file: String,
+    pub until: Option<String>,
+    pub when: Option<String>,
+    pub columns: Vec<String>,
+    pub secrets: Vec<String>,
+}
+
+impl Question {
+    pub fn sites(&self, program: &Program) -> Result<Vec<Site>> {
+        if self.locations.len() > MAX_SITES || self.show.len() > MAX_EXPRESSIONS {
+            return Err(Problem::new(
+                format!("A trace takes at most {MAX_SITES} locations and {MAX_EXPRESSIONS} expressions"),
+                "Ask for fewer.",
+            ));
+        }
+        let mut sites: Vec<Site> = Vec::new();
+        for location in &self.locations {
+            let Place::Source(spot) = program.locate(location)? else {
+                return Err(Problem::new(
+                    format!("No source of the project defines a function {location}"),
+                    "Give it as file:name, or give file:line.",
+                ));
+            };
+            if !sites.iter().any(|site| site.spot.file.path == spot.file.path && site.spot.line == spot.line) {
+                sites.push(self.site(spot, program));
+            }
+        }
+        Ok(sites)
+    }
+
+    pub fn site(&self, spot: Spot, program: &Program) -> Site {
+        let (source, line) = (&spot.file, spot.line);
+        let mut columns = self.show.clone();
+        if columns.is_empty() && spot.function.is_none() {
+            let last = if source.code(line).ends_with('{') { line } else { source.statement_end(line) };
+            for name in (line..=last).flat_map(|line| source.names(line)) {
+                if !is_keyword(name)
+                    && !source.is_unset(name, line)
+                    && !columns.iter().any(|own| own == name)
+                    && columns.len() < 12
+                {
+                    columns.push(name.into());
+                }
+            }
+        }
+        let mut secrets = program.sources.secret_names(source, line);
+        secrets.retain(|name| !columns.contains(name) && !source.is_unset(name, line));
+        Site {
+            file: program.sources.display(&source.path),
+            until: self.until.clone(),
+            when: self.when.clone(),
+            columns,
+            secrets,
+            spot,
+        }
+    }
+}
+
+impl Site {
+    pub fn expressions(&self) -> Vec<String> {
+        self.until.iter().chain(&self.when).chain(&self.columns).chain(&self.secrets).cloned().collect()
+    }
+
+    /// How many of the expressions are conditions.
+    pub fn tests(&self) -> usize {
+        usize::from(self.until.is_some()) + usize::from(self.when.is_some())
+    }
+
+    /// How many must all be false for the rest to go unread.
+    pub fn guards(&self) -> usize {
+        if self.when.is_some() { self.tests() } else { 0 }
+    }
+
+    pub fn label(&self) -> String {
+        format!("{}:{}", self.file, self.spot.line)
+    }
+
+    /// As a collector takes it.
+    pub fn order(&self) -> Value {
+        let (source, line) = (&self.spot.file, self.spot.line);
+        let code = source.code(line);
+        // A `with` comes back to its line when its block ends, however long that is.
+        let statement_end = match code.strip_prefix("async ").unwrap_or(code).starts_with("with ") {
+            true => None,
+            false => Some(if source.is_loop(line) { line } else { source.statement_end(line) }),
+        };
+        json!({
+            "file": source.path, "line": line, "statementEnd": statement_end, "isLoop": source.is_loop(line),
+            "function": self.spot.function.as_ref().map(|function| &function.name),
+            "expressions": self.expressions(), "tests": self.tests(), "guards": self.guards(), "halts": self.until.is_some(),
+        })
+    }
+
+    pub fn report(&self, hits: u64) -> SiteReport {
+        let spot = &self.spot;
+        SiteReport {
+            file: self.file.clone(),
+            line: spot.line,
+            code: spot.file.line(spot.line).trim().into(),
+            moved_from: spot.moved_from,
+            hits,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SiteReport {
+    pub file: String,
+    pub line: usize,
+    pub code: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<usize>,
+    /// How often it was reached, whatever `when` said.
+    pub hits: u64,
+}
+
+impl SiteReport {
+    pub fn echo(&self) -> String {
+        let moved = self.moved_from.map_or(String::new(), |line| format!(" (moved from line {line})"));
+        format!("{}:{}{moved}  {}", self.file, self.line, toolkit::text::clipped(&self.code, 100))
+    }
+}

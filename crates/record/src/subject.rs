@@ -1,0 +1,141 @@
+//! What a tool records: a program that it starts and ends itself, or one that is open in a debug session.
+
+use std::sync::Arc;
+
+use debugger::breakpoints::{Action, Breakpoints};
+use debugger::run::{Launched, Phase};
+use debugger::session::{Session, Sessions};
+use debugger::source::Place;
+use debugger::source::language::PYTHON;
+use debugger::target::{Program, Target};
+use host::{Problem, Result, lock};
+use toolkit::Call;
+
+use crate::ending::Ending;
+
+pub enum Subject {
+    Fresh(Box<(Target, Program)>),
+    Open(Arc<Session>, Arc<Launched>),
+}
+
+impl Subject {
+    pub async fn find(
+        target: Target,
+        session_id: Option<&str>,
+        sessions: &Sessions,
+        call: &Call,
+        timeout_ms: Option<u64>,
+    ) -> Result<Self> {
+        if target.is_empty() && (session_id.is_some() || !sessions.open().is_empty()) {
+            let session = sessions.get(session_id)?;
+            let run = session.run();
+            if session.has_ended() {
+                run.stop()?;
+            }
+            return Ok(Self::Open(session, run));
+        }
+        if session_id.is_some() {
+            return Err(Problem::new(
+                "Both `program` and `sessionId` are given",
+                "Pass `program` for a new run, or `sessionId` for an open one.",
+            ));
+        }
+        Self::fresh(target, call, timeout_ms).await
+    }
+
+    pub async fn fresh(target: Target, call: &Call, timeout_ms: Option<u64>) -> Result<Self> {
+        let program = target.prepare(call, timeout_ms).await?;
+        Ok(Self::Fresh(Box::new((target, program))))
+    }
+
+    pub fn program(&self) -> &Program {
+        match self {
+            Self::Fresh(fresh) => &fresh.1,
+            Self::Open(_, run) => &run.program,
+        }
+    }
+
+    /// Naming an adapter asks for the way through that adapter.
+    pub fn has_collector(&self) -> bool {
+        matches!(self, Self::Fresh(fresh) if fresh.1.language == &PYTHON && fresh.0.adapter.is_none())
+    }
+
+    /// Puts breakpoints of the tool's own into the program, starting it if need be.
+    pub async fn instrument(
+        self,
+        points: Vec<(Place, Action)>,
+        call: &Call,
+        timeout_ms: Option<u64>,
+    ) -> Result<Instrumented> {
+        let add = |breakpoints: &mut Breakpoints| {
+            points.into_iter().map(|(place, action)| breakpoints.add_own(place, action)).collect()
+        };
+        match self {
+            Self::Fresh(fresh) => {
+                let (target, program) = *fresh;
+                let mut breakpoints = Breakpoints::default();
+                let ids = add(&mut breakpoints);
+                let run = Arc::new(target.launch(program, breakpoints, false, call, timeout_ms).await?);
+                Ok(Instrumented { run, session: None, ids })
+            }
+            Self::Open(session, run) => {
+                let ids = add(&mut lock(&run.breakpoints));
+                let instrumented = Instrumented { run, session: Some(session), ids };
+                instrumented.run.place_breakpoints().await?;
+                Ok(instrumented)
+            }
+        }
+    }
+}
+
+pub struct Instrumented {
+    pub run: Arc<Launched>,
+    session: Option<Arc<Session>>,
+    pub ids: Vec<u32>,
+}
+
+impl Drop for Instrumented {
+    /// A cancelled call must not leave its breakpoints in a debug session.
+    fn drop(&mut self) {
+        lock(&self.run.breakpoints).all.retain(|wanted| !self.ids.contains(&wanted.id));
+        if self.session.is_some() {
+            let run = self.run.clone();
+            tokio::spawn(async move { run.place_breakpoints().await });
+        }
+    }
+}
+
+impl Instrumented {
+    /// Lets the program go, to its first stop.
+    pub async fn begin(&self, deadline: tokio::time::Instant) -> Result<Phase> {
+        if self.session.is_some() { self.run.proceed(deadline).await } else { Ok(self.run.wait(deadline).await) }
+    }
+
+    /// Ends a program that the tool started, and leaves a debug session as it stands.
+    pub async fn finish(self, phase: &Phase) -> Ending {
+        let run = &self.run;
+        let mut ending = Ending::of(run, phase, self.session.is_some());
+        ending.notes.extend(run.take_notes());
+        for wanted in lock(&run.breakpoints).all.iter().filter(|wanted| self.ids.contains(&wanted.id)) {
+            let report = wanted.report(&run.program);
+            ending.notes.extend(report.pending().map(|pending| format!("{} stayed {pending}", report.at)));
+            if wanted.spot().is_some_and(|spot| Some(spot.line) != report.line) {
+                ending.notes.push(format!("That line has no code, so the debugger used {}", report.echo()));
+            }
+        }
+        match &self.session {
+            Some(session) => {
+                let mut seen = lock(&session.seen);
+                seen.output_cursor = ending.add_output(&run.output, seen.output_cursor);
+                if let Phase::Stopped(stop) = phase {
+                    seen.stop = Arc::downgrade(stop);
+                }
+            }
+            None => {
+                ending.add_output(&run.output, 0);
+                run.end().await;
+            }
+        }
+        ending
+    }
+}

@@ -1,0 +1,100 @@
+//! A table as the caller reads it.
+
+use serde::{Deserialize, Serialize};
+use toolkit::text;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ColumnSummary {
+    pub column: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max: Option<String>,
+    pub changes: u64,
+    /// The first few rows that differ from the one before, by number.
+    pub changed_at: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_change_at: Option<u64>,
+}
+
+impl ColumnSummary {
+    fn render(&self, rows: u64) -> String {
+        let range = self
+            .min
+            .as_ref()
+            .zip(self.max.as_ref())
+            .filter(|_| self.changes > 0)
+            .map_or(String::new(), |(min, max)| format!("{min} to {max}, "));
+        let numbers = self.changed_at.iter().map(|number| format!("#{number}")).collect::<Vec<_>>().join(" ");
+        let changes = match self.changes {
+            0 => "never changed".into(),
+            all if all + 1 == rows => "changed in every row".into(),
+            few if few == self.changed_at.len() as u64 => format!("changed at {numbers}"),
+            many => format!("changed {many} times: {numbers} … #{}", self.last_change_at.unwrap_or_default()),
+        };
+        format!("{}: {range}{changes}\n", self.column)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TableReport {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    pub hits: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub rows_left_out: u64,
+    /// How many of `rows` come before those that are left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap_after_row: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub summary: Vec<ColumnSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recording: Option<String>,
+    /// Given when the file reached its size limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recorded_rows: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recording_error: Option<String>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl TableReport {
+    pub fn shorten(&mut self) {
+        // A few cells can afford to be long.
+        let room = (4000 / (self.rows.len() * self.columns.len().saturating_sub(1)).max(1)).clamp(super::MAX_CELL, 400);
+        self.rows.iter_mut().flatten().for_each(|cell| text::clip(cell, room));
+    }
+
+    pub fn render(&self) -> String {
+        if self.rows.is_empty() {
+            return String::new();
+        }
+        // Each failure is spelt out once, under the table.
+        let mut failures: Vec<String> = Vec::new();
+        let mut brief = |(cell, column): (&String, &String)| match cell.strip_prefix("<error: ") {
+            Some(why) => {
+                let line = format!("error in {column}: {}\n", why.strip_suffix('>').unwrap_or(why));
+                failures.extend((!failures.contains(&line) && failures.len() < 6).then_some(line));
+                "error".to_owned()
+            }
+            None if cell.is_empty() => "-".into(),
+            None => cell.clone(),
+        };
+        let mut lines = vec![self.columns.clone()];
+        lines.extend(self.rows.iter().map(|row| row.iter().zip(&self.columns).map(&mut brief).collect::<Vec<_>>()));
+        if let Some(gap) = self.gap_after_row {
+            lines.insert((gap + 1).min(lines.len()), vec![format!("… {}", text::count(self.rows_left_out, "row"))]);
+        }
+        let mut reply = text::table(&lines) + &failures.concat();
+        reply.extend(self.summary.iter().map(|summary| summary.render(self.hits)));
+        let which = self.recorded_rows.map_or("all".into(), |rows| format!("the first {rows}"));
+        reply.extend(self.recording.iter().map(|path| format!("{which} rows: {path}\n")));
+        reply.extend(self.recording_error.iter().map(|why| format!("{why}\n")));
+        reply
+    }
+}

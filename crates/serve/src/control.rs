@@ -1,0 +1,190 @@
+//! The control socket, by which a shell reaches a running server.
+//!
+//! There is no global daemon. Each server has an owner-only socket and a record of its root. It greets a connection
+//! with the debug sessions that it holds, takes one call as a line of JSON, and answers with one. Closing the
+//! connection cancels the call.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use host::socket::{self, LocalListener, LocalStream};
+use host::{Context, Home, Problem, Result, files};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::task::JoinSet;
+use toolkit::{Caller, Outcome};
+
+use crate::Service;
+
+const FOLDER: &str = "run";
+const MAX_MESSAGE_BYTES: u64 = 64 << 20;
+/// A server that does not greet within this time is passed over.
+const GREETING_TIME: Duration = Duration::from_secs(2);
+/// How long a background server that holds nothing waits for another call.
+const EMPTY_LINGER: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    pid: u32,
+    root: PathBuf,
+    started: std::time::SystemTime,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Held {
+    pub id: String,
+    pub is_open: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Greeting {
+    version: String,
+    sessions: Vec<Held>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    tool: String,
+    args: Map<String, Value>,
+    caller: Caller,
+}
+
+pub struct Channel(BufReader<LocalStream>);
+
+impl Channel {
+    async fn send(&mut self, message: &impl Serialize) -> std::io::Result<()> {
+        self.0.write_all(format!("{}\n", serde_json::to_string(message)?).as_bytes()).await
+    }
+
+    async fn receive<T: DeserializeOwned>(&mut self) -> std::io::Result<T> {
+        let mut line = String::new();
+        (&mut self.0).take(MAX_MESSAGE_BYTES).read_line(&mut line).await?;
+        Ok(serde_json::from_str(&line)?)
+    }
+
+    pub async fn call(mut self, tool: &str, args: Map<String, Value>, caller: Caller) -> Result<Outcome> {
+        let lost = |_| {
+            Problem::new("The haltpoint server ended during the call, and its debug sessions with it", "Start again.")
+        };
+        self.send(&Request { tool: tool.into(), args, caller }).await.map_err(lost)?;
+        self.receive().await.map_err(lost)
+    }
+}
+
+/// A server's socket and record, which go when it is dropped.
+pub struct Listener {
+    listener: LocalListener,
+    record: PathBuf,
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        forget(&self.record);
+    }
+}
+
+fn forget(record: &Path) {
+    let _ = std::fs::remove_file(record);
+    let _ = std::fs::remove_file(record.with_extension("sock"));
+}
+
+impl Listener {
+    pub fn open(home: &Home, root: &Path) -> Result<Self> {
+        let (pid, started) = (std::process::id(), std::time::SystemTime::now());
+        // Containers that share a home folder can share pids too.
+        let name = format!("{pid}-{}", &files::digest(format!("{started:?}"))[..6]);
+        let record = home.folder(FOLDER)?.join(name).with_extension("json");
+        let listener = socket::listen(&record.with_extension("sock")).context("Cannot open the control socket")?;
+        let listener = Self { listener, record };
+        let content =
+            serde_json::to_vec(&Record { pid, root: root.into(), started }).context("Cannot record the server")?;
+        files::write_private(&listener.record, &content)?;
+        Ok(listener)
+    }
+
+    /// Answers calls. With `idle`, returns once none has come for that long, or sooner when nothing is held.
+    pub async fn serve(&self, service: &Service, idle: Option<Duration>) {
+        let mut calls = JoinSet::new();
+        loop {
+            let patience = idle.map(|idle| if (service.sessions)().is_empty() { idle.min(EMPTY_LINGER) } else { idle });
+            tokio::select! {
+                Ok((stream, _)) = self.listener.accept() => drop(calls.spawn(answer(Channel(BufReader::new(stream)), service.clone()))),
+                Some(_) = calls.join_next() => {}
+                () = tokio::time::sleep(patience.unwrap_or_default()), if patience.is_some() && calls.is_empty() => return,
+                else => {}
+            }
+        }
+    }
+}
+
+async fn answer(mut channel: Channel, service: Service) -> std::io::Result<()> {
+    channel.send(&Greeting { version: env!("CARGO_PKG_VERSION").into(), sessions: (service.sessions)() }).await?;
+    let Request { tool, args, caller } = channel.receive().await?;
+    let outcome = tokio::select! {
+        outcome = service.registry.dispatch(&tool, args, caller) => outcome,
+        _ = channel.0.read_u8() => return Ok(()),
+    };
+    channel.send(&outcome).await
+}
+
+/// The server for a shell in `folder`: the one that holds the named session, else the deepest root around the folder
+/// that lies inside `project`, and among equals one with an open session.
+pub async fn find(home: &Home, folder: &Path, project: Option<&Path>, session: Option<&str>) -> Option<Channel> {
+    let paths = std::fs::read_dir(home.path(FOLDER)).ok()?.flatten().map(|entry| entry.path());
+    let mut best = None;
+    for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")) {
+        let Some(record) = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<Record>(&bytes).ok())
+        else {
+            continue;
+        };
+        let is_around = folder.starts_with(&record.root)
+            && record.root.parent().is_some()
+            && project.is_none_or(|project| record.root.starts_with(project));
+        let mut channel = match socket::connect(&path.with_extension("sock")).await {
+            Ok(stream) if is_around || session.is_some() => Channel(BufReader::new(stream)),
+            Err(error)
+                if matches!(error.kind(), std::io::ErrorKind::ConnectionRefused | std::io::ErrorKind::NotFound) =>
+            {
+                forget(&path);
+                continue;
+            }
+            _ => continue,
+        };
+        let Ok(Ok(Greeting { sessions, .. })) = tokio::time::timeout(GREETING_TIME, channel.receive()).await else {
+            continue;
+        };
+        let holds_it = sessions.iter().any(|held| Some(held.id.as_str()) == session);
+        let rank = (
+            holds_it,
+            record.root.components().count(),
+            sessions.iter().any(|held| held.is_open),
+            !sessions.is_empty(),
+            record.started,
+        );
+        if (holds_it || is_around) && best.as_ref().is_none_or(|(best, _)| rank > *best) {
+            best = Some((rank, channel));
+        }
+    }
+    best.map(|(_, channel)| channel)
+}
+
+/// Starts a background server for `root` with these arguments, and connects to it.
+pub async fn start_background(home: &Home, root: &Path, args: &[&std::ffi::OsStr]) -> Result<Channel> {
+    // Two shells that start at once must end up with one server.
+    let turn =
+        std::fs::File::create(home.folder(FOLDER)?.join("start.lock")).and_then(|file| file.lock().map(|()| file));
+    let _turn = turn.context("Cannot start the background server")?;
+    if let Some(channel) = find(home, root, Some(root), None).await {
+        return Ok(channel);
+    }
+    let mut said = String::new();
+    let _ = host::process::spawn_detached(args)?.read_to_string(&mut said).await;
+    find(home, root, Some(root), None).await.ok_or_else(|| {
+        Problem::new(
+            format!("The background server for {} did not start {said}", root.display()),
+            "Run this from a project's folder.",
+        )
+    })
+}

@@ -1,0 +1,14 @@
+//! What a tool is, and the one way that a call goes in and its result comes out.
+
+pub mod arguments;
+mod fit;
+mod reference;
+mod registry;
+pub mod schema;
+pub mod secrets;
+pub mod text;
+mod tool;
+
+pub use reference::reference;
+pub use registry::{Caller, Definition, Outcome, Registry};
+pub use tool::{Call, Effect, Report, Tool};

@@ -1,0 +1,94 @@
+//! Values that were once seen to be secret, and are masked wherever they turn up again.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+
+use super::names;
+
+const MAX_VALUES: usize = 4096;
+const MAX_VALUE_BYTES: usize = 4096;
+/// Shorter values would match ordinary text.
+const MIN_BYTES: usize = 4;
+/// From this length a value counts inside a longer word too, and so does a start of it that was cut short.
+const DISTINCT_BYTES: usize = 8;
+
+#[derive(Default)]
+pub struct Known {
+    values: BTreeSet<String>,
+    finder: Option<AhoCorasick>,
+}
+
+impl Known {
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Keeps the value as it was seen, and as it reads with escapes added or removed.
+    pub fn add(&mut self, value: &str) {
+        let value = &value[..value.floor_char_boundary(MAX_VALUE_BYTES)];
+        if value.len() < MIN_BYTES || self.values.len() >= MAX_VALUES || self.values.contains(value) {
+            return;
+        }
+        if names::is_vocabulary(value) || names::is_harmless(value) {
+            return;
+        }
+        let plain = unescape(value);
+        let escaped = plain.replace('\\', r"\\").replace('\n', r"\n").replace('\t', r"\t");
+        let lines = plain.lines().map(str::trim).filter(|line| line.len() >= DISTINCT_BYTES).map(String::from);
+        self.values.extend(lines);
+        self.values.extend([value.into(), escaped.replace('"', "\\\""), escaped.replace('\'', r"\'"), escaped, plain]);
+        self.finder = None;
+    }
+
+    pub fn find(&mut self, text: &str, found: &mut Vec<Range<usize>>) {
+        if self.values.is_empty() || text.len() < MIN_BYTES {
+            return;
+        }
+        if self.finder.is_none() {
+            let heads = self.values.iter().map(|value| &value[..value.ceil_char_boundary(DISTINCT_BYTES)]);
+            let patterns: BTreeSet<&str> = heads.chain(self.values.iter().map(String::as_str)).collect();
+            self.finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns).ok();
+        }
+        let in_word = |c: char| c.is_alphanumeric() || c == '_';
+        for hit in self.finder.iter().flat_map(|finder| finder.find_iter(text)) {
+            let (start, end) = (hit.start(), hit.end());
+            if !self.values.contains(&text[start..end]) {
+                found.extend(self.cut_short(text, start));
+            } else if hit.len() >= DISTINCT_BYTES
+                || !(text[..start].ends_with(in_word) || text[end..].starts_with(in_word))
+            {
+                found.push(start..end);
+            }
+        }
+    }
+
+    /// The start of a value that a debugger cut, or that a program has not finished printing.
+    fn cut_short(&self, text: &str, start: usize) -> Option<Range<usize>> {
+        let rest = &text[start..text.floor_char_boundary(start + MAX_VALUE_BYTES)];
+        let head = &rest[..rest.ceil_char_boundary(DISTINCT_BYTES)];
+        let shared = |value: &String| value.bytes().zip(rest.bytes()).take_while(|(a, b)| a == b).count();
+        let alike = self.values.range::<str, _>((std::ops::Bound::Included(head), std::ops::Bound::Unbounded));
+        let length = rest.floor_char_boundary(alike.take(16).map(shared).max()?);
+        let after = rest[length..].trim_start_matches(['"', '\'']);
+        (rest.len() == length || after.starts_with('…') || after.starts_with("...")).then_some(start..start + length)
+    }
+}
+
+fn unescape(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    let mut chars = text.chars();
+    while let Some(c) = chars.next() {
+        match (c, c == '\\') {
+            (c, false) => plain.push(c),
+            _ => match chars.next() {
+                Some('n') => plain.push('\n'),
+                Some('t') => plain.push('\t'),
+                Some(c @ ('\\' | '"' | '\'')) => plain.push(c),
+                other => plain.extend(std::iter::once('\\').chain(other)),
+            },
+        }
+    }
+    plain
+}

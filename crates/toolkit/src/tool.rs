@@ -1,0 +1,68 @@
+//! The one definition of a tool. MCP, the command line and the reference docs are all derived from it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use host::config::Config;
+use host::{Env, Home, Result};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::secrets::Secrets;
+
+/// The most that a tool can do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Read,
+    /// Ends what haltpoint started.
+    Stop,
+    RunCode,
+}
+
+pub trait Tool: Send + Sync + 'static {
+    const NAME: &'static str;
+    const DESCRIPTION: &'static str;
+    const EFFECT: Effect;
+    /// Whether the call leaves something behind that needs a server to live in.
+    const OPENS_SESSION: bool = false;
+    const MAX_REPLY_BYTES: usize = 8000;
+
+    /// See [`crate::schema`] for what its attributes mean.
+    type Args: DeserializeOwned + JsonSchema + Send;
+    type Reply: Report;
+
+    /// A cancelled call is dropped at any await.
+    fn run(&self, args: Self::Args, call: &Call) -> impl Future<Output = Result<Self::Reply>> + Send;
+}
+
+/// A tool's result. Dispatch redacts it as JSON and reads it back, so both methods see only masked text.
+pub trait Report: Serialize + DeserializeOwned + Send {
+    /// Cuts long values down to what is worth reading. Cutting any earlier could leave half a secret.
+    fn shorten(&mut self) {}
+
+    fn render(&self) -> String;
+}
+
+/// Who is calling, from where, and under which settings.
+#[derive(Clone)]
+pub struct Call {
+    /// Where relative paths start: the shell's folder, else the first root.
+    pub cwd: PathBuf,
+    pub roots: Vec<PathBuf>,
+    pub env: Env,
+    pub home: Home,
+    pub config: Config,
+    pub secrets: Arc<Secrets>,
+}
+
+impl Call {
+    /// The folders in which a relative path is looked for, nearest first.
+    pub fn bases(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(&self.cwd).chain(self.roots.iter().filter(|root| **root != self.cwd)).map(PathBuf::as_path)
+    }
+
+    pub fn existing(&self, path: &str) -> Option<PathBuf> {
+        self.bases().map(|base| base.join(path)).find(|path| path.exists())
+    }
+}
