@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use host::{Problem, Result};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toolkit::text;
@@ -86,6 +87,10 @@ pub struct Wanted {
     pub hits: u64,
     pub binding: Binding,
     pub delegated: Delegated,
+    /// Its condition has been evaluated once. Until then no adapter gets it: some drop a bad one without a word.
+    pub is_condition_proven: bool,
+    /// The address of the last hit in each of a few frames.
+    last_hits: IndexMap<String, u64>,
 }
 
 impl Wanted {
@@ -96,6 +101,23 @@ impl Wanted {
     /// The line at which it really is.
     pub fn line(&self) -> Option<usize> {
         self.binding.line.or(self.spot().map(|spot| spot.line))
+    }
+
+    /// A line can bind to several addresses. A hit further on in the same frame than the last one may be the same pass
+    /// through the line; one at the same address or before it never is.
+    pub fn is_further_on(&mut self, frame: String, address: u64) -> bool {
+        let last = self.last_hits.shift_remove(&frame);
+        self.last_hits.insert(frame, address);
+        self.last_hits.drain(..self.last_hits.len().saturating_sub(64));
+        last.is_some_and(|last| address > last)
+    }
+
+    /// Whether such a hit is surely the same pass: not so where a loop may have been unrolled.
+    pub fn folds_addresses(&self, program: &Program) -> bool {
+        let is_macro =
+            |spot: &Spot| spot.file.code(spot.line).contains("!(") && spot.file.language.function_keyword.is_some();
+        self.spot()
+            .is_some_and(|spot| spot.file.language.has_unset_locals && (program.is_unoptimised || is_macro(spot)))
     }
 
     /// It has had its one hit.
@@ -251,6 +273,8 @@ impl Breakpoints {
             hits: 0,
             binding: Binding::default(),
             delegated: Delegated::default(),
+            is_condition_proven: false,
+            last_hits: IndexMap::new(),
         });
         id
     }
@@ -291,7 +315,7 @@ impl Breakpoints {
         let renew = |old: &Wanted| {
             let found = old.request.at.as_deref().map(|location| program.locate(location)).transpose();
             let binding = Binding { message: found.as_ref().err().map(Problem::to_string), ..Binding::default() };
-            Wanted { place: found.ok().flatten(), hits: 0, binding, ..old.clone() }
+            Wanted { place: found.ok().flatten(), hits: 0, binding, last_hits: IndexMap::new(), ..old.clone() }
         };
         Self { all: self.all.iter().filter(|wanted| wanted.is_listed()).map(renew).collect(), ..*self }
     }

@@ -37,12 +37,17 @@ pub struct Profile {
     #[serde(rename = "type")]
     pub adapter_id: String,
     pub launch: Value,
+    /// Requests to send before the breakpoints, with their arguments.
+    pub setup: BTreeMap<String, Value>,
     pub launch_last: bool,
     pub relaunch_applies: bool,
     pub entry: Option<String>,
     pub functions_by_line: bool,
     pub logpoints: Option<bool>,
-    pub unloggable: Option<Pattern>,
+    /// Expressions that only `evaluate.template` can read, and so never go into a logpoint or a condition.
+    pub beyond_adapter: Option<Pattern>,
+    /// Expressions for the instruction address and the frame, for a logpoint to tell a line's parts apart.
+    pub log_position: Option<[String; 2]>,
     pub hit_condition: Option<String>,
     /// Functions to stop at by default, each with the reason to give.
     pub stop_at: BTreeMap<String, String>,
@@ -50,6 +55,7 @@ pub struct Profile {
     pub exceptions: Exceptions,
     pub signals: Signals,
     pub evaluate: Evaluate,
+    pub blocked: Option<Blocked>,
     pub values: Values,
     pub frames: Frames,
 }
@@ -87,13 +93,13 @@ section! {
         pub thrown: Vec<String>,
         pub thrown_at: Option<String>,
         pub ignored: Vec<String>,
-        pub is_uncaught: Option<String>,
         pub types: Option<String>,
         pub mangled_type: BTreeMap<String, String>,
     }
     pub struct Signals { pub number: Option<String>, pub address: Option<String>, pub at_exit: Option<String> }
     pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String> }
-    pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub rewrite: Vec<(Pattern, String)> }
+    pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub follows_pointers: bool, pub rewrite: Vec<(Pattern, String)> }
+    pub struct Blocked { pub when: String, pub names: String, pub evaluate: String }
     pub struct Frames { pub hidden: Option<Pattern> }
 }
 
@@ -129,7 +135,7 @@ impl Profile {
     }
 
     fn bad_pattern(&self) -> Option<&str> {
-        let optional = [&self.unloggable, &self.values.opaque, &self.values.hidden, &self.frames.hidden];
+        let optional = [&self.beyond_adapter, &self.values.opaque, &self.values.hidden, &self.frames.hidden];
         let mut patterns = optional.into_iter().flatten().chain(self.values.rewrite.iter().map(|(pattern, _)| pattern));
         patterns.find(|pattern| pattern.regex().is_none()).map(|pattern| pattern.0.as_str())
     }

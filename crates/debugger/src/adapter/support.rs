@@ -13,6 +13,7 @@ macro_rules! embedded {
 const FILES: &[(&str, &str)] = embedded![
     "native/haltpoint_gdb.py",
     "native/haltpoint_lldb.py",
+    "python/haltpoint_blocked.py",
     "python/haltpoint_debug.py",
     "python/haltpoint_collect/__init__.py",
     "python/haltpoint_collect/lines.py",

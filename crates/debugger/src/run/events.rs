@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::placement::{FIELD, RECORD};
-use super::{End, Link, Run, is_true};
+use super::{End, Link, Run, is_true, parse_address};
 use crate::adapter::Transport;
 use crate::breakpoints::Action;
 use crate::pattern;
@@ -107,7 +107,7 @@ impl Run {
             self.output.write(category, &output.output);
         } else {
             self.chatter.write(category, &output.output);
-            if pattern!("(?i-u)(error|fail)[a-z ]* condition").is_match(&output.output) {
+            if pattern!("(?i-u)(error|fail)[a-z -]* (condition|breakpoint)").is_match(&output.output) {
                 self.note(format!(
                     "{} says: {}",
                     self.adapter.name,
@@ -122,6 +122,12 @@ impl Run {
         let id = fields.next().and_then(|id| id.parse().ok());
         let mut breakpoints = lock(&self.breakpoints);
         let Some(wanted) = id.and_then(|id| breakpoints.get(id)) else { return };
+        if self.adapter.profile.log_position.is_some() && wanted.folds_addresses(&self.program) {
+            let position = fields.next().and_then(parse_address).zip(fields.next());
+            if position.is_some_and(|(address, frame)| wanted.is_further_on(frame.into(), address)) {
+                return;
+            }
+        }
         if wanted.request.condition.is_some() && !fields.next().is_some_and(is_true) {
             return;
         }

@@ -24,6 +24,7 @@ pub struct Frame {
     pub file: Option<PathBuf>,
     pub line: usize,
     pub is_project: bool,
+    pub address: Option<u64>,
     pub(super) epoch: u64,
 }
 
@@ -86,7 +87,7 @@ impl Run {
     ) -> Result<()> {
         while !stack.is_whole && !enough(stack) && stack.frames.len() < MAX_FRAMES {
             let start = stack.frames.last().map_or(0, |last| last.level + 1);
-            let count = PAGE.max(start);
+            let count = PAGE.max(start * 15).min(MAX_FRAMES);
             let page = self.frames(link, thread, start, count).await.map_err(|error| self.problem(error))?;
             stack.is_whole = page.len() != count;
             let hidden = self.adapter.profile.frames.hidden.as_ref();
@@ -131,11 +132,18 @@ impl Run {
                 file,
                 line,
                 is_project: is_project && line > 0,
+                address: frame.instruction_pointer_reference.as_deref().and_then(parse_address),
                 epoch,
             }
         };
         Ok(page.stack_frames.into_iter().enumerate().map(convert).collect())
     }
+}
+
+/// The first `0x…` in some text.
+pub fn parse_address(text: &str) -> Option<u64> {
+    let digits = text.split_once("0x")?.1;
+    u64::from_str_radix(digits.split(|c: char| !c.is_ascii_hexdigit()).next()?, 16).ok()
 }
 
 /// A function's name without its parameters, and without the hash and escapes of a Rust symbol.

@@ -30,7 +30,8 @@ impl Run {
             Some(thread) => thread,
             None => self.threads(link).await.ok().and_then(|threads| Some(threads.first()?.id)).unwrap_or_default(),
         };
-        let stack = self.stack(link, thread).await.unwrap_or_default();
+        let stack = self.stack(link, thread).await.inspect_err(|problem| self.note(format!("No stack: {problem}")));
+        let stack = stack.unwrap_or_default();
         let stop = Stop {
             link: link.clone(),
             thread,
@@ -89,13 +90,32 @@ impl Run {
         let frame =
             if wanted.place.is_some() { stop.stack.frames.first() } else { stop.stack.shown(false).first().copied() };
         let Some(frame) = frame else { return Ok(true) };
+        if let Some(address) = frame.address.filter(|_| wanted.spot().is_some() && !wanted.delegated.condition) {
+            let caller = stop.stack.frames.get(1).and_then(|caller| caller.address);
+            let key = format!("{:?}", (stop.thread, stop.stack.frames.len(), &frame.function, caller));
+            if lock(&self.breakpoints).get(wanted.id).is_some_and(|own| own.is_further_on(key, address)) {
+                if wanted.folds_addresses(&self.program) {
+                    return Ok(false);
+                }
+                self.note(format!(
+                    "Line {} has code at several addresses, so one pass through it can count as several hits.",
+                    frame.line
+                ));
+            }
+        }
         let mut probe = Probe::new(self, &stop.link, stop.thread, frame.clone());
         if let Some(condition) = wanted.request.condition.as_ref().filter(|_| !wanted.delegated.condition) {
             let value = probe.read(condition, None).await?;
             if value.starts_with("<error") {
                 self.note(format!("The condition of breakpoint {} failed, so it stopped: {value}", wanted.id));
-            } else if !is_true(&value) {
-                return Ok(false);
+            } else {
+                if !wanted.is_condition_proven {
+                    lock(&self.breakpoints).get(wanted.id).into_iter().for_each(|own| own.is_condition_proven = true);
+                    self.place(&stop.link).await?;
+                }
+                if !is_true(&value) {
+                    return Ok(false);
+                }
             }
         }
         let hits = lock(&self.breakpoints).get(wanted.id).map(|own| {
@@ -190,10 +210,12 @@ impl Run {
         // Some adapters stop again in each frame that the exception passes through.
         let places: Vec<_> = stop.stack.frames.iter().map(|frame| (frame.function.clone(), frame.line)).collect();
         let last = lock(&self.intent).thrown.replace((detail.clone(), places.clone()));
-        if last.is_some_and(|(text, last)| {
-            text == detail && last.len() > places.len() && last.ends_with(&places)
-                || text == detail && !stop.stack.is_whole && last[1..] == places[..places.len() - 1]
-        }) {
+        let is_unwinding = |last: &[_]| match (stop.stack.is_whole, last) {
+            (true, _) => last.len() > places.len() && last.ends_with(&places),
+            (false, [_, callers @ ..]) => places.starts_with(callers),
+            (false, []) => false,
+        };
+        if last.is_some_and(|(text, last)| text == detail && is_unwinding(&last)) {
             return Ok(Verdict::Pass);
         }
         let mut kinds = kind.clone();
@@ -218,14 +240,7 @@ impl Run {
     async fn is_uncaught(&self, stop: &Stop) -> bool {
         let can_ask = stop.link.capabilities.supports_exception_info_request;
         let asking = stop.link.dap.request::<ExceptionInfo>("exceptionInfo", json!({ "threadId": stop.thread }));
-        let Some(expression) = &self.adapter.profile.exceptions.is_uncaught else {
-            return !can_ask || asking.await.is_ok_and(|info| info.break_mode != "always");
-        };
-        let Some(frame) = stop.stack.frames.first() else { return true };
-        Probe::new(self, &stop.link, stop.thread, frame.clone())
-            .read(expression, None)
-            .await
-            .map_or(true, |value| value.starts_with('<') || is_true(&value))
+        !can_ask || asking.await.is_ok_and(|info| info.break_mode != "always")
     }
 }
 

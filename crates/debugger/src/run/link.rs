@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use dap::{Capabilities, Connection, Error, Event};
-use host::lock;
+use host::{Problem, lock};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc};
 
-use super::Run;
 use super::placement::Owner;
+use super::{End, Run};
 
 pub struct Link {
     pub dap: Connection,
@@ -53,11 +53,20 @@ impl Run {
             owners: Mutex::default(),
             early: Mutex::default(),
         });
-        tokio::spawn(self.clone().pump(link.clone(), events));
+        let (run, pump) = (self.clone(), tokio::spawn(self.clone().pump(link.clone(), events)));
+        tokio::spawn(async move {
+            // Without its pump a run would look busy for ever.
+            if pump.await.is_err() {
+                run.finish(End::Lost(Problem::new("The debug session failed inside haltpoint", "Please report it.")));
+            }
+        });
         let arguments = self.launch_arguments(is_root);
         link.sent.lock().await.insert("launch".into(), self.launch_arguments(false));
         let configure = async {
             link.initialized.notified().await;
+            for (command, arguments) in &profile.setup {
+                link.dap.request::<Value>(command, arguments.clone()).await?;
+            }
             lock(&self.links).push(link.clone());
             self.place(&link).await?;
             if link.capabilities.supports_configuration_done_request {

@@ -23,7 +23,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub use control::Step;
-pub use frames::{Frame, Stack};
+pub use frames::{Frame, Stack, parse_address};
 pub use link::Link;
 pub use values::{Detail, Probe, RETURNED, failed_value, is_true};
 

@@ -175,17 +175,17 @@ impl Run {
         {
             // The condition goes as a value, since gdb logs before it tests one.
             let fields: Vec<&String> = request.condition.iter().chain(expressions).collect();
-            let is_unfit = |field: &&String| {
-                profile.unloggable.as_ref().map_or(field.contains(['{', '}', '(']), |unfit| unfit.is_match(field))
-            };
+            let is_unfit = |field: &&String| field.contains(['{', '}', '(']) || profile.beyond_adapter.as_ref().is_some_and(|beyond| beyond.is_match(field));
             if !fields.iter().any(is_unfit) {
-                let fields: String = fields.iter().map(|field| format!("{FIELD}{{{field}}}")).collect();
+                let position = profile.log_position.iter().flatten().filter(|_| wanted.folds_addresses(&self.program));
+                let fields: String = position.chain(fields).map(|field| format!("{FIELD}{{{field}}}")).collect();
                 arguments["logMessage"] = format!("{RECORD}{}{fields}", wanted.id).into();
                 return Delegated { log: true, ..delegated };
             }
         }
+        let can_test = |condition: &str| wanted.is_condition_proven && !profile.beyond_adapter.as_ref().is_some_and(|beyond| beyond.is_match(condition));
         match (&request.condition, request.hit_count, &profile.hit_condition) {
-            (Some(condition), ..) if link.capabilities.supports_conditional_breakpoints => {
+            (Some(condition), ..) if link.capabilities.supports_conditional_breakpoints && can_test(condition) => {
                 arguments["condition"] = condition.as_str().into();
                 delegated.condition = true;
             }

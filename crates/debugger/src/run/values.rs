@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::{Frame, Link, Run};
-use crate::adapter::Variables;
+use crate::adapter::{Blocked, Variables};
 use crate::pattern;
 
 const MAX_LOCALS: usize = 200;
@@ -84,7 +84,10 @@ impl<'a> Probe<'a> {
         };
         let text = template.map_or_else(|| expression.into(), fill);
         let arguments = json!({ "expression": text, "frameId": self.frame_id().await?, "context": how.context.as_deref().unwrap_or("watch") });
-        let answer = self.link.dap.request::<Variable>("evaluate", arguments).await;
+        let mut answer = self.link.dap.request::<Variable>("evaluate", arguments).await;
+        if let Some(blocked) = self.blocked(&answer) {
+            answer = self.read_from_outside(&blocked.evaluate, &text).await;
+        }
         if !expression.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)) {
             self.link.epoch.fetch_add(1, Ordering::Relaxed);
         }
@@ -94,12 +97,57 @@ impl<'a> Probe<'a> {
             Err(Error::Refused(why)) if why.starts_with("Traceback") => {
                 return Ok(failed_value(why.lines().last().unwrap_or_default()));
             }
-            Err(Error::Refused(why)) => return Ok(failed_value(&why)),
+            Err(Error::Refused(why)) => {
+                return Ok(self.size_of(expression).await.unwrap_or_else(|| failed_value(&why)));
+            }
             Err(error) => return Err(error),
         };
         self.budget = 100;
         let is_forced = detail.is_some() && how.detail.is_none();
         self.line(variable, if is_forced { Reach { depth, start, items: 100 } } else { GLANCE }, is_forced).await
+    }
+
+    /// How to read this frame, when the answer says that its thread cannot be suspended.
+    fn blocked<T>(&self, answer: &Result<T, Error>) -> Option<&'a Blocked> {
+        let blocked = self.run.adapter.profile.blocked.as_ref()?;
+        matches!(answer, Err(Error::Refused(why)) if why.contains(&blocked.when)).then_some(blocked)
+    }
+
+    async fn read_from_outside(&self, template: &str, expression: &str) -> Result<Variable, Error> {
+        let text = Variables::default().set("frame", self.frame.id).set("expression", expression).text(template);
+        self.link.dap.request("evaluate", json!({ "expression": text, "context": "watch" })).await
+    }
+
+    async fn scope(&self, reference: i64) -> Result<Vec<Variable>, Error> {
+        let answer = self.children(reference, None).await;
+        let Some(blocked) = self.blocked(&answer) else { return answer };
+        let mut variables = Vec::new();
+        for name in self
+            .read_from_outside(&blocked.names, "")
+            .await?
+            .value
+            .split(['\'', ' '])
+            .filter(|name| !name.is_empty())
+            .take(MAX_LOCALS)
+        {
+            let variable = self.read_from_outside(&blocked.evaluate, name).await;
+            variables.extend(variable.map(|variable| Variable {
+                name: name.into(),
+                variables_reference: 0,
+                ..variable
+            }));
+        }
+        Ok(self.without_hidden(variables))
+    }
+
+    /// `v.size()` and `v.len()` are often inlined away, but the adapter knows the size of `v`.
+    async fn size_of(&mut self, call: &str) -> Option<String> {
+        let container = call
+            .strip_suffix(".size()")
+            .or(call.strip_suffix(".len()"))
+            .filter(|_| self.run.adapter.profile.evaluate.template.is_none())?;
+        let arguments = json!({ "expression": container, "frameId": self.frame_id().await.ok()?, "context": "watch" });
+        stated_size(&self.link.dap.request::<Variable>("evaluate", arguments).await.ok()?).map(|size| size.to_string())
     }
 
     /// Arguments and locals, innermost first where names clash, without those that are not set yet.
@@ -120,7 +168,7 @@ impl<'a> Probe<'a> {
         let mut locals = IndexMap::new();
         self.budget = 60;
         for scope in scopes.iter().filter(is_local) {
-            for variable in self.children(scope.variables_reference, None).await?.into_iter().take(MAX_LOCALS) {
+            for variable in self.scope(scope.variables_reference).await?.into_iter().take(MAX_LOCALS) {
                 // For a shadowed name gdb lists `x`, then the outer `x #2`; lldb lists `x @ file:line`, outer first.
                 let name = match variable.name.split_once(" @ ") {
                     _ if variable.name.starts_with('(') => RETURNED.to_owned(),
@@ -142,17 +190,21 @@ impl<'a> Probe<'a> {
         if let Some((start, count)) = page {
             (arguments["start"], arguments["count"]) = (start.into(), count.into());
         }
-        let mut children = match self.link.dap.request("variables", arguments).await {
+        let children = match self.link.dap.request("variables", arguments).await {
             Ok(dap::Variables { variables }) => variables,
             Err(Error::Refused(_)) if page.is_some() => Vec::new(),
             Err(error) => return Err(error),
         };
+        Ok(self.without_hidden(children))
+    }
+
+    fn without_hidden(&self, mut children: Vec<Variable>) -> Vec<Variable> {
         if let Some(hidden) = &self.run.adapter.profile.values.hidden {
             children.retain(|child| {
                 !hidden.is_match(&format!("{} {}", child.name, &child.value[..child.value.floor_char_boundary(20)]))
             });
         }
-        Ok(children)
+        children
     }
 
     /// The adapter's own text where that says something, else one made up from the children.
@@ -167,12 +219,12 @@ impl<'a> Probe<'a> {
             let opaque = self.run.adapter.profile.values.opaque.as_ref();
             let is_opaque =
                 own == variable.type_name || opaque.map_or(own.is_empty(), |opaque| opaque.is_match(&variable.value));
-            let is_address = own.starts_with("0x");
+            let is_followed = self.run.adapter.profile.values.follows_pointers;
+            let is_address = own.starts_with("0x") && !is_followed;
             if variable.variables_reference <= 0 || !(is_opaque || is_forced && !own.contains('"')) || own == "0x0" {
                 return Ok(if own == "size=0" { "[]".into() } else { own });
             }
-            let stated = pattern!("size=([0-9]+)").captures(&own).and_then(|size| size[1].parse().ok());
-            let size = stated.or(variable.indexed_variables);
+            let size = stated_size(&variable);
             if reach.depth == 0 || self.budget == 0 || is_address && reach.depth < 2 {
                 return Ok(if is_address {
                     own
@@ -199,13 +251,13 @@ impl<'a> Probe<'a> {
             for child in children {
                 let name = child.name.clone();
                 let value = self.line(child, inner, false).await?;
-                if is_single && name.starts_with(['*', '&']) {
+                if is_single && (name.starts_with(['*', '&']) || matches!(name.as_str(), "_M_elems" | "__elems_")) {
                     return Ok(value);
                 }
                 parts.push(if is_list { value } else { format!("{name}: {value}") });
             }
             parts.extend(is_cut.then(|| size.map_or("…".into(), |size| format!("… {size} items"))));
-            let text = pair_up(&parts, is_list);
+            let text = pair_up(&parts, is_list, variable.type_name.to_lowercase().contains("map<"));
             Ok(if is_address && !is_reference {
                 format!("{} {text}", own.split(' ').next().unwrap_or_default())
             } else {
@@ -215,14 +267,24 @@ impl<'a> Probe<'a> {
     }
 }
 
-/// A list of `{first: k, second: v}` is a map, and is shown as one so that its keys name its values.
-fn pair_up(parts: &[String], is_list: bool) -> String {
+fn stated_size(variable: &Variable) -> Option<i64> {
+    let stated =
+        pattern!("^(?:0x[0-9a-f]+ )?size=([0-9]+)").captures(&variable.value).and_then(|size| size[1].parse().ok());
+    stated.or(variable.indexed_variables)
+}
+
+/// A map comes as a list of `{first: k, second: v}` or `(k, v)`. It is shown as a map, so that keys name values.
+fn pair_up(parts: &[String], is_list: bool, is_map: bool) -> String {
     let as_pair = |part: &String| match part.strip_prefix("{first: ").and_then(|pair| pair.strip_suffix('}')) {
         Some(pair) => Some(pair.replacen(", second: ", ": ", 1)),
-        None => part.starts_with('…').then(|| part.clone()),
+        None if part.starts_with('…') => Some(part.clone()),
+        None => match toolkit::text::split_list(part.strip_prefix('(')?.strip_suffix(')')?).as_slice() {
+            [key, value] => Some(format!("{key}: {value}")),
+            _ => None,
+        },
     };
     match parts.iter().map(as_pair).collect::<Option<Vec<_>>>() {
-        Some(pairs) if is_list && parts.iter().any(|part| part.starts_with('{')) => format!("{{{}}}", pairs.join(", ")),
+        Some(pairs) if is_list && is_map => format!("{{{}}}", pairs.join(", ")),
         _ if is_list => format!("[{}]", parts.join(", ")),
         _ => format!("{{{}}}", parts.join(", ")),
     }

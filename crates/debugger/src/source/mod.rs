@@ -87,16 +87,13 @@ impl Sources {
     /// The one file whose path ends in `tail`.
     pub fn find(&self, tail: &str) -> Result<PathBuf> {
         let wanted = Path::new(tail);
-        if let Some(entry) =
-            self.known.first().filter(|entry| entry.ends_with(wanted) && !self.bases[0].join(wanted).is_file())
-        {
-            return Ok(entry.clone());
-        }
-        if let Some(exact) = self.bases.iter().map(|base| base.join(wanted)).find(|path| path.is_file()) {
-            return Ok(exact);
-        }
+        // The program's own files come before others of the same name.
         let fits = |path: &PathBuf| path.ends_with(wanted);
         let mut found: Vec<PathBuf> = self.known.iter().filter(|path| fits(path) && path.is_file()).cloned().collect();
+        let exact = self.bases.iter().filter_map(|base| base.join(wanted).canonicalize().ok()).find(|path| path.is_file());
+        if let Some(exact) = exact.filter(|exact| found.is_empty() || found.contains(exact)) {
+            return Ok(exact);
+        }
         if found.is_empty() && wanted.is_relative() {
             found = self.walk(&self.bases, true).filter(fits).collect();
         }

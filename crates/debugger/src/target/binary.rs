@@ -40,6 +40,8 @@ pub(super) async fn prepare(
     prepared.sources = source.map(Into::into).into_iter().chain(facts.sources).collect();
     prepared.sources.dedup();
     prepared.lacks_debug_info = !facts.has_debug_info && !facts.has_separate_debug_info;
+    let has_flags = ["CFLAGS", "CXXFLAGS", "RUSTFLAGS"].iter().any(|flags| draft.env.contains_key(*flags));
+    prepared.is_unoptimised = is_fresh && !has_flags || language == &RUST && path.to_string_lossy().contains("/debug/");
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let built = Stamp::of(path).map(|stamp| stamp.modified);
     let is_newer = |source: &&PathBuf| Stamp::of(source).map(|stamp| stamp.modified) > built;

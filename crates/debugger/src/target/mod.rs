@@ -63,6 +63,7 @@ struct Prepared {
     variables: Variables,
     notes: Vec<String>,
     lacks_debug_info: bool,
+    is_unoptimised: bool,
 }
 
 pub struct Program {
@@ -81,6 +82,8 @@ pub struct Program {
     /// What the caller must know, such as that the binary is older than its source.
     pub notes: Vec<String>,
     lacks_debug_info: bool,
+    /// True only where that is known.
+    pub is_unoptimised: bool,
     stdin: Option<String>,
     pub scratch: TempDir,
 }
@@ -165,6 +168,7 @@ impl Target {
             variables: prepared.variables,
             notes: prepared.notes,
             lacks_debug_info: prepared.lacks_debug_info,
+            is_unoptimised: prepared.is_unoptimised,
             stdin: self.stdin.clone(),
             scratch,
         })

@@ -81,8 +81,6 @@ pub(super) fn prepare(name: &str, path: Option<&Path>, draft: &mut Draft<'_>) ->
     let support = support::folder(&draft.call.home)?.join("python").to_string_lossy().into_owned();
     let own_path = draft.env.get("PYTHONPATH").filter(|path| !path.is_empty());
     draft.env.insert("PYTHONPATH".into(), own_path.map_or(support.clone(), |own| format!("{support}:{own}")));
-    // Output must be there at a stop, and must not be lost in a crash.
-    draft.env.insert("PYTHONUNBUFFERED".into(), "1".into());
     Ok(Some(prepared))
 }
 
@@ -100,7 +98,9 @@ fn is_script(path: &Path) -> bool {
 fn console_script(name: &str, draft: &Draft<'_>) -> Option<String> {
     let beside_python = interpreter(&draft.cwd, &draft.env, draft.call).ok().map(|python| python.with_file_name(name));
     let mut candidates = beside_python.into_iter().chain(files::find_program(name, &draft.env));
-    candidates.find(|path| !name.contains('/') && is_script(path)).map(|path| path.to_string_lossy().into_owned())
+    candidates
+        .find(|path| !name.contains('/') && path.is_file() && is_script(path))
+        .map(|path| path.to_string_lossy().into_owned())
 }
 
 fn module_file(module: &str, cwd: &Path) -> Option<PathBuf> {

@@ -63,10 +63,16 @@ def stated_size(printer: Any) -> int | None:
     return int(size[1]) if size else None
 
 
-def entries(printer: Any) -> Iterable[tuple[Any, Any]]:
-    """The printer's children, with a map's alternating keys and values paired up."""
+def entries(printer: Any, start: int = 0) -> Iterable[tuple[Any, Any]]:
+    """The printer's children from `start`, with a map's alternating keys and values paired up."""
     values = (value for _, value in printer.children())
-    return zip(values, values) if hint_of(printer) == "map" else printer.children()
+    if hint_of(printer) == "map":
+        return itertools.islice(zip(values, values), start, None)
+    size = stated_size(printer)
+    if start and size and re.match(r"Vec\(|&|std::vector of", str(printer.to_string())):
+        first = next(values).address  # contiguous, so there is no need to walk there
+        return ((index, first[index]) for index in range(start, size))
+    return itertools.islice(printer.children(), start, None)
 
 
 def hint_of(printer: Any) -> str | None:
@@ -111,13 +117,17 @@ def read_printer(printer: Any, room: int, depth: int, start: int) -> str:
     size = stated_size(printer)
     if size is not None and not 0 <= size < 1 << 40:
         return "<error: not a valid container>"
-    children = itertools.islice(entries(printer), start, None)
+    name = re.sub(r" containing| ?\(.*\)", "", short_name(str(label or "")))
+    children = entries(printer, start)
+    if name in ("Rc", "Arc", "RefCell"):
+        children = itertools.islice(children, 1)
+    elif name.endswith("_ptr"):
+        children = ((key, item.dereference() if int(item) else item) for key, item in children)
     text = join(children, hint == "map", size, room, depth, start)
     if hint == "map":
         return "{" + text + "}"
     if hint == "array" or size is not None or str(label).startswith("std::__cxx11::list"):
         return f"[{text}]"
-    name = short_name(str(label or "")).replace(" containing", "")
     return f"{name}({text})" if text else name
 
 
@@ -126,6 +136,8 @@ def read_record(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start: 
     is_rust = gdb.current_language() == "rust"
     if is_rust and len(fields) == 1 and str(fields[0].type.name) == f"{kind.name}::{fields[0].name}":
         return read(value[fields[0]], room, depth, start)  # the live variant of an enum
+    if [field.name for field in fields] == ["_M_elems"]:
+        return read(value[fields[0]], room, depth, start)  # std::array
     name = short_name(kind.name or "") if is_rust and not str(kind.name).startswith("(") else ""
     named = not (is_rust and fields and fields[0].name == "__0")
     text = join(((field.name or "", value[field]) for field in fields[start:]), named, None, room, depth, start)
@@ -138,9 +150,11 @@ def read_pointer(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start:
     target = kind.target().strip_typedefs().unqualified()
     if target.name == "char" and gdb.current_language() != "rust":
         return str((value + start).format_string(raw=True, symbols=False, max_elements=max(room, 200)))
-    if str(kind.name).startswith(("&", "alloc::boxed::Box")):
-        return read(value.dereference(), room, depth, start)
     address = str(value.format_string(raw=True))
+    # gdb shows a Rust reference as a raw pointer, and it is the value that counts.
+    if gdb.current_language() == "rust" and int(value) and depth > 0 and target.code != gdb.TYPE_CODE_FUNC:
+        text = read(value.dereference(), room, depth - (target.code == gdb.TYPE_CODE_PTR), start)
+        return address if "<error: Cannot access" in text[:40] else text
     if int(value) == 0 or depth < 2 or target.code not in RECORDS or target.sizeof == 0:
         return address
     return f"{address} {read(value.dereference(), room, depth - 1, start)}"
@@ -148,7 +162,7 @@ def read_pointer(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start:
 
 def read(value: Any, room: int, depth: int, start: int = 0) -> str:
     if not isinstance(value, gdb.Value):
-        return str(value)
+        return str(value).lower() if isinstance(value, bool) else str(value)
     try:
         kind = value.type.strip_typedefs()
         if kind.code in REFERENCES:
@@ -207,7 +221,7 @@ def evaluate(expression: str) -> gdb.Value:
             key = parts[2] if parts[2].startswith('"') else read(evaluate(parts[2]), ROOM, DEPTH)
             found = (item for name, item in entries(printer) if read(name, ROOM, DEPTH) == key)
         else:
-            found = (item for _, item in itertools.islice(entries(printer), max(0, int(evaluate(parts[2]))), None))
+            found = (item for _, item in entries(printer, int(evaluate(parts[2])) % (1 << 62)))
         item = next(found, None)
         if item is None:
             raise gdb.error(f"{parts[1]} has no element {parts[2]}") from None

@@ -1,8 +1,6 @@
 """Runs a script or module under pydevd, connected straight to haltpoint.
 
 Usage: haltpoint_debug.py PORT FALLBACK_FOLDER (SCRIPT | -m MODULE) [ARG...]
-
-The shortcuts touch private parts of debugpy and only save time. Each is skipped when those parts have changed.
 """
 
 from __future__ import annotations
@@ -16,8 +14,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# pydevd imports these for its interactive console, which takes longer than the rest of it.
-UNUSED = ("xmlrpc", "xmlrpc.client", "xmlrpc.server", "http.server")
+# debugpy imports these for its console and its log, and they take longer than the rest of it. They are stood in for
+# while it loads; if that fails, it is loaded again the ordinary way.
+UNUSED = ("xmlrpc", "xmlrpc.client", "xmlrpc.server", "http.server", "importlib.metadata")
 
 
 class Unused(types.ModuleType):
@@ -25,15 +24,6 @@ class Unused(types.ModuleType):
         if name.startswith("__"):
             raise AttributeError(name)
         return sys.modules.get(f"{self.__name__}.{name}", object)
-
-
-class NoFirstSleep:
-    """Stands in for `time` while pydevd starts its threads, for which it sleeps 100 ms."""
-
-    def __getattr__(self, name: str) -> Any:
-        import time
-
-        return (lambda seconds: None) if name == "sleep" else getattr(time, name)
 
 
 def import_debugpy(fallback: str) -> Any:
@@ -57,31 +47,9 @@ def import_debugpy(fallback: str) -> Any:
     return debugpy
 
 
-def take_shortcuts(debugpy: Any) -> None:
-    import socket
-
-    pydevd: Any = sys.modules["pydevd"]
-    # It reads the metadata of every installed package, even with logging off.
-    debugpy.common.log.describe_environment = lambda header: None
-    initialize_network = pydevd.PyDB.initialize_network
-    real_time = pydevd.time
-
-    def initialize_quickly(self: object, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        pydevd.time = NoFirstSleep()
-        try:
-            initialize_network(self, sock, *args, **kwargs)
-        finally:
-            pydevd.time = real_time
-
-    pydevd.PyDB.initialize_network = initialize_quickly
-    # At exit it waits half a second for its own threads, whose messages we no longer need.
-    pydevd.PyDB._PyDB__wait_for_threads_to_finish = lambda self, timeout: None
-
-
 def print_own_frames(kind: type[BaseException], error: BaseException, trace: types.TracebackType | None) -> None:
     """Prints the traceback that the program would print without us."""
-    while trace and trace.tb_frame.f_globals.get("__file__") in (__file__, runpy.__file__):
+    while trace and trace.tb_frame.f_code.co_filename in (main.__code__.co_filename, runpy.run_path.__code__.co_filename):
         trace = trace.tb_next
     sys.__excepthook__(kind, error.with_traceback(trace), trace)
 
@@ -89,10 +57,8 @@ def print_own_frames(kind: type[BaseException], error: BaseException, trace: typ
 def main() -> None:
     port, fallback, *command = sys.argv[1:]
     debugpy = import_debugpy(fallback)
-    try:
-        take_shortcuts(debugpy)
-    except Exception:
-        pass
+    # It reads the metadata of every installed package, even with logging off.
+    vars(sys.modules.get("debugpy.common.log", Unused(""))).update(describe_environment=lambda header: None)
     is_module = command[0] == "-m"
     sys.argv = command[1:] if is_module else command
     debugpy.connect(("127.0.0.1", int(port)))

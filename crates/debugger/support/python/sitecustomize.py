@@ -1,4 +1,4 @@
-"""Starts haltpoint's collector in each Python process of a traced program, which otherwise runs as it always does."""
+"""Runs first in each Python process that haltpoint launches, and starts the collector in a traced one."""
 
 import os
 import sys
@@ -17,6 +17,9 @@ def run_the_shadowed_one() -> None:
 
 
 run_the_shadowed_one()
+# As on a terminal: whole lines are there at a stop, and are not lost in a crash.
+if hasattr(sys.stdout, "reconfigure"):
+    sys.stdout.reconfigure(line_buffering=True)
 if "HALTPOINT_COLLECT" in os.environ:
     import haltpoint_collect
 

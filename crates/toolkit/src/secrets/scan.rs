@@ -22,7 +22,7 @@ fn regex(pattern: &str) -> Regex {
 /// A name, then what may stand between it and its value: quotes, brackets, a type, and the sign.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r#"(?-u)([A-Za-z_][\w-]*)\\?["']?(?:\[\w{0,20}\]|\])?(?:: ?[&\w][\w&'\[\]<>| ]{0,30} = | *(?:=>|:=|[=!]=|=|:) *| +["'])"#,
+        r#"(?-u)([A-Za-z_][\w-]*)\\?["']?(?:\[\w{0,20}\]|\])?(?:: ?[&\w][\w&'\[\]<>| ]{0,30} = | *(?:=>|:=|[=!]=|=|:) *|, | +["'])"#,
     )
 });
 /// What may stand before the opening quote: `b`, `Some(`, `String::from(`, an address.
@@ -66,7 +66,7 @@ pub fn by_shape(text: &str, found: &mut Vec<Range<usize>>) {
 }
 
 pub fn by_name(text: &str, syntax: Syntax, judge: &impl Fn(&str) -> Suspicion, found: &mut Vec<Range<usize>>) {
-    if !text.contains(['=', ':', '"']) {
+    if !text.contains(['=', ':', '"', '(']) {
         return;
     }
     let mut at = 0;
@@ -76,6 +76,13 @@ pub fn by_name(text: &str, syntax: Syntax, judge: &impl Fn(&str) -> Suspicion, f
         at = whole.start() + name.len();
         let suspicion = judge(name);
         if suspicion == Suspicion::None || text[whole.end()..].starts_with(':') {
+            continue;
+        }
+        // A pair, as in a list of headers: ('Authorization', '…').
+        if sign.ends_with(", ") {
+            if syntax == Syntax::Prose && ["('", "(\""].iter().any(|open| text[..whole.start()].ends_with(open)) {
+                at = value_at(text, whole.end(), suspicion, false, found).max(at);
+            }
             continue;
         }
         if sign.ends_with(['"', '\'']) {

@@ -1,0 +1,28 @@
+"""Reads the frames of a thread that is blocked in a system call. pydevd lists them, but cannot suspend the thread."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+
+from _pydevd_bundle._debug_adapter.pydevd_base_schema import BaseSchema
+
+
+def find(frame_id: int) -> FrameType:
+    wanted = BaseSchema._translate_id_from_dap(frame_id)
+    for top in sys._current_frames().values():
+        frame: FrameType | None = top
+        while frame:
+            if id(frame) == wanted:
+                return frame
+            frame = frame.f_back
+    raise LookupError("the thread has left that frame")
+
+
+def names(frame_id: int) -> str:
+    return " ".join(name for name in find(frame_id).f_locals if name.isidentifier() and not name.startswith("__"))
+
+
+def evaluate(frame_id: int, expression: str) -> object:
+    frame = find(frame_id)
+    return eval(expression.strip(), {**frame.f_globals, **frame.f_locals})

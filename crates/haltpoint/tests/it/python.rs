@@ -1,0 +1,136 @@
+//! What is particular to Python.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+#[test]
+fn exceptions_stop_at_the_throw_site_once_and_when_uncaught() {
+    let text = "def inner(key):\n    return {}[key]  # THROW\ndef outer():\n    inner('k')\ntry:\n    outer()\nexcept KeyError:\n    pass\n\
+        def fail(n):\n    raise ValueError(f'bad {n}')  # FATAL\nfail(4)\n";
+    let project = Project::with(&[("main.py", text)]);
+    if !has_debugpy() {
+        return;
+    }
+    let mut client = project.serve();
+    let thrown = client
+        .call("start_debugging", json!({ "program": "main.py", "breakpoints": [{ "exception": "LookupError" }] }));
+    assert_eq!(
+        (&thrown["line"], &thrown["variables"]["key"]),
+        (&json!(project.line("main.py", "THROW")), &json!("'k'"))
+    );
+    let fatal = client.resume("continue");
+    assert_eq!(
+        (&fatal["reason"], &fatal["detail"], &fatal["variables"]["n"]),
+        (&json!("exception"), &json!("ValueError: bad 4"), &json!("4"))
+    );
+    let end = client.resume("continue");
+    assert_eq!(end["exitCode"], 1);
+    assert!(!end["output"].to_string().contains("runpy"), "{end}");
+}
+
+#[test]
+fn any_thread_can_be_read_and_subprocesses_stop_too() {
+    let text = "import multiprocessing, subprocess, sys, threading\n\
+        def wait(mine, ready):\n    ready.set()\n    threading.Event().wait()\n\
+        def child(tag):\n    print(tag)  # CHILD\n\
+        if sys.argv[1:]:\n    child('spawned')\nelif __name__ == '__main__':\n    ready = threading.Event()\n\
+        \x20   subprocess.run([sys.executable, __file__, 'x'])\n\
+        \x20   forked = multiprocessing.Process(target=child, args=('forked',))\n    forked.start()\n    forked.join()\n\
+        \x20   threading.Thread(target=wait, args=(41, ready), name='waiter', daemon=True).start()\n    ready.wait()\n    print()  # MAIN\n";
+    let project = Project::with(&[("main.py", text)]);
+    if !has_debugpy() {
+        return;
+    }
+    let mut client = project.serve();
+    let first = client
+        .call("start_debugging", json!({ "program": "main.py", "breakpoints": ["main.py:CHILD", "main.py:MAIN"] }));
+    assert_eq!((&first["variables"]["tag"], &first["output"]), (&json!("'spawned'"), &json!(null)));
+    assert_eq!(client.resume("continue")["variables"]["tag"], "'forked'");
+    assert_eq!(client.resume("continue")["line"], project.line("main.py", "MAIN"));
+    let threads = client.call("inspect", json!({ "allThreads": true }));
+    let waiter = list(&threads["threads"]).iter().find(|thread| thread["name"] == "waiter").unwrap();
+    assert_eq!(
+        client.call("inspect", json!({ "thread": waiter["id"], "expressions": ["mine"] }))["values"]["mine"],
+        "41"
+    );
+}
+
+#[test]
+fn a_module_runs_and_library_code_can_be_stopped_in() {
+    let main = "import json, sys\nfrom . import NAME\nprint(NAME, sys.argv[1])\njson.loads('[1]')\n";
+    let project = Project::with(&[("app/__init__.py", "NAME = 'app'\n"), ("app/__main__.py", main)]);
+    if !has_debugpy() {
+        return;
+    }
+    let mut client = project.serve();
+    let stop = client.call(
+        "start_debugging",
+        json!({ "program": "-m app", "args": ["-v"], "breakpoints": ["__main__.py:json.loads"] }),
+    );
+    assert_eq!(stop["output"], "app -v");
+    client.call("set_breakpoints", json!({ "add": ["json/decoder.py:raw_decode"] }));
+    let inside = client.resume("continue");
+    assert_eq!((&inside["function"], &inside["variables"]["s"]), (&json!("raw_decode"), &json!("'[1]'")));
+}
+
+/// A `.venv` that has nothing in it, and the path of the test environment's debugpy.
+fn bare_environment(project: &Project) -> String {
+    project.run(tools("venv/bin/python").to_str().unwrap(), &["-m", "venv", "--without-pip", ".venv"]);
+    let probe = project
+        .command(tools("venv/bin/python"))
+        .args(["-c", "import debugpy; print(debugpy.__path__[0])"])
+        .output()
+        .unwrap();
+    String::from_utf8(probe.stdout).unwrap().trim().into()
+}
+
+#[test]
+fn the_projects_interpreter_is_used_and_needs_no_debugpy_of_its_own() {
+    let project = Project::with(&[("main.py", "import sys\nprefix = sys.prefix\nprint(prefix)\n")]);
+    if !has_debugpy() {
+        return;
+    }
+    let debugpy = bare_environment(&project);
+    let mut client = project.serve();
+    let start = json!({ "program": "main.py", "breakpoints": ["main.py:3"] });
+    assert_has(
+        client.error("start_debugging", start.clone()),
+        &["debugpy is not installed", "haltpoint adapter install python"],
+    );
+    assert_has(
+        column(&client.call("trace", json!({ "program": "main.py", "at": "main.py:3" })), "prefix")[0],
+        &[".venv"],
+    );
+
+    // What `adapter install python` leaves, without its download.
+    let ours = project.state().join("adapters/python");
+    std::fs::create_dir_all(&ours).unwrap();
+    project.run("cp", &["-r", &debugpy, ours.to_str().unwrap()]);
+    assert_has(&client.call("start_debugging", start)["variables"]["prefix"], &[".venv"]);
+}
+
+#[test]
+fn debugging_works_when_debugpys_internals_have_changed() {
+    let project = Project::with_examples();
+    if !has_debugpy() {
+        return;
+    }
+    let debugpy = bare_environment(&project);
+    project.run("sh", &["-c", &format!("cp -r '{debugpy}' .venv/lib/python3*/site-packages/")]);
+    // Rename all that the shortcuts touch, and really use a module that they stand in for.
+    let rename =
+        "s/initialize_network/open_network/g; s/TIMEOUT_SLOW/LONG_NAP/g; s/describe_environment/describe_all/g";
+    let script = format!(
+        "cd .venv/lib/python3*/site-packages/debugpy && grep -rlE --include='*.py' 'initialize_network|TIMEOUT_SLOW|describe_environment' . \
+        | xargs sed -i '{rename}' && echo 'import xmlrpc.client; xmlrpc.client.dumps((1,))' >> server/api.py"
+    );
+    project.run("sh", &["-c", &script]);
+    let mut client = project.serve();
+    assert_eq!(
+        client.call("start_debugging", json!({ "program": "combo.py", "breakpoints": ["combo.py:log.append"] }))["variables"]
+            ["total"],
+        "5"
+    );
+    assert_eq!(client.resume("over")["variables"]["log"], "[5]");
+}

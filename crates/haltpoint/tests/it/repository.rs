@@ -1,0 +1,54 @@
+//! Rules of the repository.
+
+use std::path::{Path, PathBuf};
+
+use crate::harness::*;
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+fn sources(folder: &str) -> impl Iterator<Item = (PathBuf, String)> {
+    let files = files_under(&repository().join(folder))
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|extension| extension == "rs"));
+    files.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+}
+
+#[test]
+fn generated_docs_are_current() {
+    for (command, file) in [("reference", "docs/tools.md"), ("schema", "docs/haltpoint.schema.json")] {
+        let kept = std::fs::read_to_string(repository().join(file)).unwrap();
+        assert!(kept == Project::new().shell(&[command]).1, "run: haltpoint {command} > {file}");
+    }
+}
+
+#[test]
+fn the_front_ends_depend_on_no_crate_that_holds_data() {
+    let manifest = std::fs::read_to_string(repository().join("crates/serve/Cargo.toml")).unwrap();
+    assert!(["debugger", "record", "dap"].iter().all(|name| !manifest.contains(&format!("\n{name}."))), "{manifest}");
+}
+
+#[test]
+fn session_code_names_no_adapter_outside_comments() {
+    for (path, text) in sources("crates/debugger/src/run") {
+        let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+        assert!(["gdb", "lldb", "debugpy", "pydevd"].iter().all(|name| !code.contains(name)), "{}", path.display());
+    }
+}
+
+/// They compile on first use, which may be on a path that no other test takes.
+#[test]
+fn every_fixed_pattern_compiles() {
+    let literal = regex::Regex::new(r####"(?s)pattern!\(\s*(?:r##"(.*?)"##|r#"(.*?)"#|r?"(.*?)")\s*\)"####).unwrap();
+    let mut count = 0;
+    for (path, text) in sources("crates").filter(|(path, _)| !path.ends_with("repository.rs")) {
+        for found in literal.captures_iter(&text) {
+            let pattern = found.iter().skip(1).flatten().next().unwrap().as_str();
+            assert!(regex::Regex::new(pattern).is_ok(), "{}: {pattern}", path.display());
+            count += 1;
+        }
+    }
+    assert!(count > 20);
+}
