@@ -186,7 +186,8 @@ def step(field: Field) -> Iterator[Table]:
                 samples.append(sample)
                 for name, (old, new) in changes.items():
                     expect(name, stop.values.get(name), str(new))
-                    if isinstance(contestant, Haltpoint):
+                    # A C variable that is declared inside the loop is a new one in each round.
+                    if isinstance(contestant, Haltpoint) and (name, program.language) != ("points", "C"):
                         expect(f"old {name}", stop.previous.get(name), str(old))
                 expect("line", stop.line, program.line_of(text))
         return {

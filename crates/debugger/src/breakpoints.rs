@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toolkit::text;
 
+use crate::run::Write;
 use crate::source::{Place, Spot};
 use crate::target::Program;
 
@@ -27,16 +28,27 @@ pub struct Request {
     pub log: Option<String>,
     /// Stop where an exception of this type, or `all`, is thrown.
     pub exception: Option<String>,
+    /// Stop when the value of this variable, field or element changes. `at` says where it is in scope.
+    pub watch: Option<String>,
 }
 
-/// Takes the thread, where it is known, and the values at a hit. Says whether to stop there.
-pub type Sink = Arc<dyn Fn(Option<i64>, Vec<String>) -> bool + Send + Sync>;
+pub struct Hit {
+    /// Not known for a logpoint.
+    pub thread: Option<i64>,
+    pub write: Option<Write>,
+    pub values: Vec<String>,
+}
+
+/// Takes a hit, and says whether to stop there.
+pub type Sink = Arc<dyn Fn(Hit) -> bool + Send + Sync>;
 
 #[derive(Clone)]
 pub enum Action {
     Stop,
     /// Stop once for this reason, and go. These are haltpoint's own and are not listed.
     Arrive(&'static str),
+    /// Look whether a watched value has changed.
+    CheckWatches,
     /// Fill in a message: its literal parts, and the expressions between them.
     Log {
         parts: Vec<String>,
@@ -69,6 +81,15 @@ pub struct Delegated {
     pub log: bool,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Watching {
+    No,
+    /// Until its frame ends. The next call starts it again.
+    Local,
+    Lasting,
+    Failed,
+}
+
 /// What the adapter last said.
 #[derive(Debug, Clone, Default)]
 pub struct Binding {
@@ -89,6 +110,7 @@ pub struct Wanted {
     pub delegated: Delegated,
     /// Its condition has been evaluated once. Until then no adapter gets it: some drop a bad one without a word.
     pub is_condition_proven: bool,
+    pub watching: Watching,
     /// The address of the last hit in each of a few frames.
     last_hits: IndexMap<String, u64>,
 }
@@ -138,12 +160,23 @@ impl Wanted {
                 .clone()
                 .or(self.request.exception.as_ref().map(|kind| format!("exception {kind}")))
                 .unwrap_or_default(),
-            state: if self.binding.verified { "bound" } else { "pending" }.into(),
+            state: if self.binding.verified && self.watching != Watching::Failed
+                || matches!(self.watching, Watching::Local | Watching::Lasting)
+            {
+                "bound"
+            } else {
+                "pending"
+            }
+            .into(),
             hits: self.hits,
-            message: self.binding.message.clone().filter(|_| !self.binding.verified),
+            message: match self.watching {
+                Watching::Failed => Some("the watch could not start".into()),
+                _ => self.binding.message.clone().filter(|_| !self.binding.verified),
+            },
             condition: self.request.condition.clone(),
             hit_count: self.request.hit_count,
             log: self.request.log.clone(),
+            watch: self.request.watch.clone(),
             ..BreakpointReport::default()
         };
         if let Some(spot) = self.spot() {
@@ -181,6 +214,8 @@ pub struct BreakpointReport {
     pub hit_count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch: Option<String>,
 }
 
 impl BreakpointReport {
@@ -198,12 +233,13 @@ impl BreakpointReport {
     }
 
     pub fn render(&self, has_ended: bool) -> String {
-        let mut facts = Vec::new();
+        let mut facts: Vec<String> = self.watch.iter().map(|watch| format!("watches {watch} from here")).collect();
         facts.extend(self.condition.iter().map(|condition| format!("if {condition}")));
         facts.extend(self.hit_count.map(|count| format!("at hit {count}")));
         facts.extend(self.log.iter().map(|_| "logs".into()));
         facts.extend(self.pending());
         match self.hits {
+            0 if has_ended && self.watch.is_some() => facts.push("no change seen".into()),
             0 if has_ended && self.condition.is_some() => facts.push("never hit with that condition".into()),
             0 if has_ended && self.hit_count.is_some_and(|count| count > 1) => {
                 facts.push("never hit that often".into())
@@ -229,16 +265,24 @@ const OWN_IDS: u32 = 1 << 30;
 
 impl Breakpoints {
     /// Adds a user's breakpoint, in place of one that is the same.
-    pub fn add(&mut self, request: Request, program: &Program) -> Result<u32> {
+    pub fn add(&mut self, request: Request, program: &Program, is_stopped: bool) -> Result<u32> {
         if request.hit_count == Some(0) {
             return Err(Problem::new("hitCount is 0", "Hits count from 1."));
         }
         let place = match (&request.at, &request.exception) {
             (Some(location), None) => Some(program.locate(location)?),
             (None, Some(_)) => None,
+            // In a stopped program it starts where that stands.
+            (None, None) if let Some(watch) = &request.watch => {
+                if is_stopped {
+                    None
+                } else {
+                    Some(program.locate_watch(watch)?)
+                }
+            }
             _ => {
                 return Err(Problem::new(
-                    "A breakpoint needs one of `at` and `exception`",
+                    "A breakpoint needs one of `at`, `exception` and `watch`",
                     r#"For example {"at": "main.py:12"}."#,
                 ));
             }
@@ -248,7 +292,7 @@ impl Breakpoints {
         {
             return Ok(same.id);
         }
-        if self.all.len() >= MAX_BREAKPOINTS {
+        if self.all.iter().filter(|wanted| wanted.is_listed()).count() >= MAX_BREAKPOINTS {
             return Err(Problem::new(
                 format!("A debug session holds at most {MAX_BREAKPOINTS} breakpoints"),
                 "Remove some.",
@@ -259,9 +303,9 @@ impl Breakpoints {
         Ok(self.push(self.last_id, request, place, action))
     }
 
-    pub fn add_own(&mut self, place: Place, action: Action) -> u32 {
+    pub fn add_own(&mut self, place: Option<Place>, request: Request, action: Action) -> u32 {
         self.last_own_id += 1;
-        self.push(OWN_IDS + self.last_own_id, Request::default(), Some(place), action)
+        self.push(OWN_IDS + self.last_own_id, request, place, action)
     }
 
     fn push(&mut self, id: u32, request: Request, place: Option<Place>, action: Action) -> u32 {
@@ -274,6 +318,7 @@ impl Breakpoints {
             binding: Binding::default(),
             delegated: Delegated::default(),
             is_condition_proven: false,
+            watching: Watching::No,
             last_hits: IndexMap::new(),
         });
         id
@@ -294,7 +339,9 @@ impl Breakpoints {
                     own.file.path == spot.file.path && (own.line == spot.line || wanted.line() == Some(spot.line))
                 };
                 which == "all"
-                    || [&wanted.request.at, &wanted.request.exception].iter().any(|own| own.as_deref() == Some(which))
+                    || [&wanted.request.at, &wanted.request.exception, &wanted.request.watch]
+                        .iter()
+                        .any(|own| own.as_deref() == Some(which))
                     || wanted.spot().zip(spot).is_some_and(is_there)
             }
         };
@@ -314,8 +361,17 @@ impl Breakpoints {
     pub fn renewed(&self, program: &Program) -> Self {
         let renew = |old: &Wanted| {
             let found = old.request.at.as_deref().map(|location| program.locate(location)).transpose();
+            let unplaced_watch = old.request.watch.as_deref().filter(|_| old.request.at.is_none());
+            let found = unplaced_watch.map_or(found, |watch| program.locate_watch(watch).map(Some));
             let binding = Binding { message: found.as_ref().err().map(Problem::to_string), ..Binding::default() };
-            Wanted { place: found.ok().flatten(), hits: 0, binding, last_hits: IndexMap::new(), ..old.clone() }
+            Wanted {
+                place: found.ok().flatten(),
+                hits: 0,
+                binding,
+                watching: Watching::No,
+                last_hits: IndexMap::new(),
+                ..old.clone()
+            }
         };
         Self { all: self.all.iter().filter(|wanted| wanted.is_listed()).map(renew).collect(), ..*self }
     }

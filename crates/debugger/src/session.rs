@@ -117,7 +117,7 @@ impl Sessions {
         let program = target.prepare(call, timeout_ms).await?;
         let mut breakpoints = Breakpoints::default();
         for request in requests {
-            breakpoints.add(request, &program)?;
+            breakpoints.add(request, &program, false)?;
         }
         let run = Mutex::new(Arc::new(target.launch(program, breakpoints, stop_on_entry, call, timeout_ms).await?));
         // Random, so that an id from an earlier server names nothing here. The letter keeps it from being a number.

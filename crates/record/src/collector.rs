@@ -60,6 +60,7 @@ pub async fn collect(
     process.end().await;
     drop(holder);
     let has_started = reading.await.context("Cannot read the recording")?;
+    program.check_test_name()?;
     ending.add_output(&output, 0);
     if !has_started && ending.state == "exited" {
         let cause = format!(

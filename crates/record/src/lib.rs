@@ -3,14 +3,18 @@
 //! Values come from a collector inside the program where its language has one, and through the adapter otherwise.
 //! Both only gather. What to keep, mask and show is decided once, here.
 
+mod calls;
 mod collector;
+mod compare;
 mod ending;
 mod lines;
+mod profile;
 mod recording;
 mod site;
 mod subject;
 mod table;
 mod trace;
+mod writes;
 
 use std::sync::Arc;
 
@@ -18,5 +22,9 @@ use debugger::session::Sessions;
 use toolkit::Definition;
 
 pub fn tools(sessions: &Arc<Sessions>) -> Vec<Definition> {
-    vec![Definition::of(trace::Trace(sessions.clone()))]
+    vec![
+        Definition::of(trace::Trace(sessions.clone())),
+        Definition::of(compare::CompareRuns),
+        Definition::of(profile::Profile(sessions.clone())),
+    ]
 }

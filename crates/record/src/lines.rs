@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use debugger::breakpoints::Action;
+use debugger::breakpoints::{Action, Hit};
 use debugger::run::is_true;
 use debugger::source::Place;
 use host::{Result, lock};
@@ -13,7 +13,7 @@ use toolkit::secrets::Secrets;
 use crate::collector::{self, Listener};
 use crate::ending::Ending;
 use crate::site::Site;
-use crate::subject::Subject;
+use crate::subject::{Point, Subject};
 
 /// A hit that `when` let through.
 pub struct Sample {
@@ -33,6 +33,7 @@ pub trait Keeper: Send + 'static {
 pub struct Filter<K> {
     pub sites: Vec<Site>,
     pub reached: Vec<u64>,
+    pub admitted: u64,
     /// The site and its hit at which `until` held.
     pub until: Option<(usize, u64)>,
     /// The first failure of `until` and of `when`, and how many there were.
@@ -47,6 +48,7 @@ impl<K> Filter<K> {
         Self {
             reached: vec![0; sites.len()],
             sites,
+            admitted: 0,
             until: None,
             failures: Default::default(),
             secrets: call.secrets.clone(),
@@ -71,6 +73,7 @@ impl<K> Filter<K> {
         if when == Some(false) && self.until.is_none() {
             return None;
         }
+        self.admitted += 1;
         let mut cells: Vec<String> = values.by_ref().take(site.columns.len()).collect();
         cells.resize(site.columns.len(), String::new());
         site.secrets.iter().zip(values).for_each(|(name, value)| self.secrets.learn_value(name, &value));
@@ -121,7 +124,7 @@ pub async fn sample<K: Keeper>(
         let satisfied = Arc::new(tokio::sync::Notify::new());
         let point = |(index, site): (usize, &Site)| {
             let (filter, satisfied) = (filter.clone(), satisfied.clone());
-            let sink = Arc::new(move |thread: Option<i64>, values: Vec<String>| {
+            let sink = Arc::new(move |Hit { thread, values, .. }| {
                 let is_done =
                     lock(&filter).hit(index, &thread.map(|id| id.to_string()).unwrap_or_default(), values.into_iter());
                 if is_done && !is_open {
@@ -135,14 +138,14 @@ pub async fn sample<K: Keeper>(
                 sink,
                 may_stop: is_open && site.until.is_some(),
             };
-            (Place::Source(site.spot.clone()), action)
+            Point::at(Place::Source(site.spot.clone()), action)
         };
         let instrumented = subject.instrument(sites.iter().enumerate().map(point).collect(), call, timeout_ms).await?;
         let phase = tokio::select! {
             phase = instrumented.begin(debugger::deadline(timeout_ms)) => phase?,
             () = satisfied.notified() => instrumented.run.phase(),
         };
-        let mut ending = instrumented.finish(&phase).await;
+        let mut ending = instrumented.finish(&phase).await?;
         if lock(filter).until.is_some() && !is_open {
             ending = Ending { output: ending.output, notes: ending.notes, ..Ending::satisfied() };
         }

@@ -76,7 +76,7 @@ impl Recording {
     }
 
     /// The file, and how many rows it holds.
-    pub fn finish(mut self) -> Result<(PathBuf, u64)> {
+    pub fn finish(&mut self) -> Result<(PathBuf, u64)> {
         let failed = "Cannot write the recording";
         self.flush();
         let mut file = self.file.take().unwrap_or_else(|| self.create())?.into_inner().context(failed)?;

@@ -1,13 +1,15 @@
 //! A place to record at, and the expressions to read there.
 
 use debugger::source::language::is_keyword;
-use debugger::source::{Place, Spot};
+use debugger::source::{Function, Place, Spot};
 use debugger::target::Program;
 use host::{Problem, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const MAX_SITES: usize = 32;
+const MAX_FUNCTIONS: usize = 200;
+const MAX_GLOBALS: usize = 6;
 const MAX_EXPRESSIONS: usize = 32;
 
 /// What the caller asked to record.
@@ -28,6 +30,24 @@ pub struct Site {
     pub when: Option<String>,
     pub columns: Vec<String>,
     pub secrets: Vec<String>,
+    /// Columns that nobody asked for: the globals that a function uses, shown only when they change.
+    pub unasked: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Lines,
+    Calls,
+}
+
+impl Kind {
+    pub fn of(sites: &[Site]) -> Result<Self> {
+        match sites.iter().filter(|site| site.spot.function.is_some()).count() {
+            0 => Ok(Self::Lines),
+            functions if functions == sites.len() => Ok(Self::Calls),
+            _ => Err(Problem::new("The locations mix lines and functions", "Give only lines, or only functions.")),
+        }
+    }
 }
 
 impl Question {
@@ -40,17 +60,40 @@ impl Question {
         }
         let mut sites: Vec<Site> = Vec::new();
         for location in &self.locations {
-            let Place::Source(spot) = program.locate(location)? else {
-                return Err(Problem::new(
-                    format!("No source of the project defines a function {location}"),
-                    "Give it as file:name, or give file:line.",
-                ));
-            };
+            let spot = Self::require_source(program.locate(location)?)?;
             if !sites.iter().any(|site| site.spot.file.path == spot.file.path && site.spot.line == spot.line) {
                 sites.push(self.site(spot, program));
             }
         }
         Ok(sites)
+    }
+
+    pub fn require_source(place: Place) -> Result<Spot> {
+        match place {
+            Place::Source(spot) => Ok(spot),
+            Place::Symbol(name) => Err(Problem::new(
+                format!("No source of the project defines a function {name}, or the binary has no debug info"),
+                "Give it as file:name, or give file:line.",
+            )),
+        }
+    }
+
+    /// The functions of the file that the program starts in.
+    pub fn every_function(&self, program: &Program) -> Result<Vec<Site>> {
+        let file = program.sources.entry().filter(|file| !file.functions.is_empty());
+        let file = file.ok_or_else(|| {
+            Problem::new(
+                "There is no `at`, and the program's own file defines no function",
+                "Give a function or a line as `at`.",
+            )
+        })?;
+        let spot = |function: &Function| Spot {
+            file: file.clone(),
+            line: function.line,
+            moved_from: None,
+            function: Some(function.clone()),
+        };
+        Ok(file.functions.iter().take(MAX_FUNCTIONS).map(|function| self.site(spot(function), program)).collect())
     }
 
     pub fn site(&self, spot: Spot, program: &Program) -> Site {
@@ -60,7 +103,7 @@ impl Question {
             let last = if source.code(line).ends_with('{') { line } else { source.statement_end(line) };
             for name in (line..=last).flat_map(|line| source.names(line)) {
                 if !is_keyword(name)
-                    && !source.is_unset(name, line)
+                    && !source.is_unset(name, line, true)
                     && !columns.iter().any(|own| own == name)
                     && columns.len() < 12
                 {
@@ -68,14 +111,27 @@ impl Question {
                 }
             }
         }
+        let mut unasked: Vec<String> = Vec::new();
+        for name in
+            spot.function.iter().flat_map(|function| function.line..=function.end).flat_map(|line| source.names(line))
+        {
+            if source.globals().contains(name)
+                && !columns.iter().chain(&unasked).any(|own| own == name)
+                && unasked.len() < MAX_GLOBALS
+            {
+                unasked.push(name.into());
+            }
+        }
+        columns.extend(unasked.clone());
         let mut secrets = program.sources.secret_names(source, line);
-        secrets.retain(|name| !columns.contains(name) && !source.is_unset(name, line));
+        secrets.retain(|name| !columns.contains(name) && !source.is_unset(name, line, true));
         Site {
             file: program.sources.display(&source.path),
             until: self.until.clone(),
             when: self.when.clone(),
             columns,
             secrets,
+            unasked,
             spot,
         }
     }
@@ -100,6 +156,16 @@ impl Site {
         format!("{}:{}", self.file, self.spot.line)
     }
 
+    /// The location of a breakpoint that has the same hits.
+    pub fn location(&self) -> String {
+        match &self.spot.function {
+            Some(function) => {
+                format!("{}:{}", self.file, [function.owners.clone(), vec![function.name.clone()]].concat().join("."))
+            }
+            None => self.label(),
+        }
+    }
+
     /// As a collector takes it.
     pub fn order(&self) -> Value {
         let (source, line) = (&self.spot.file, self.spot.line);
@@ -111,6 +177,8 @@ impl Site {
         };
         json!({
             "file": source.path, "line": line, "statementEnd": statement_end, "isLoop": source.is_loop(line),
+            // Python counts a function's decorators as its first lines.
+            "firstLine": source.statements().into_iter().rev().skip_while(|start| *start >= line).take_while(|start| source.code(*start).starts_with('@')).last().unwrap_or(line),
             "function": self.spot.function.as_ref().map(|function| &function.name),
             "expressions": self.expressions(), "tests": self.tests(), "guards": self.guards(), "halts": self.until.is_some(),
         })

@@ -2,16 +2,29 @@
 
 use std::sync::Arc;
 
-use debugger::breakpoints::{Action, Breakpoints};
+use debugger::breakpoints::{Action, Breakpoints, Request, Watching};
 use debugger::run::{Launched, Phase};
 use debugger::session::{Session, Sessions};
-use debugger::source::Place;
 use debugger::source::language::PYTHON;
+use debugger::source::{Place, Spot};
 use debugger::target::{Program, Target};
 use host::{Problem, Result, lock};
 use toolkit::Call;
 
 use crate::ending::Ending;
+
+/// A breakpoint of a tool's own.
+pub struct Point {
+    pub place: Option<Place>,
+    pub request: Request,
+    pub action: Action,
+}
+
+impl Point {
+    pub fn at(place: Place, action: Action) -> Self {
+        Self { place: Some(place), request: Request::default(), action }
+    }
+}
 
 pub enum Subject {
     Fresh(Box<(Target, Program)>),
@@ -55,20 +68,28 @@ impl Subject {
         }
     }
 
+    /// The line at which an open debug session is stopped.
+    pub fn here(&self) -> Option<Spot> {
+        let Self::Open(_, run) = self else { return None };
+        let stop = run.stop().ok()?;
+        let frame = *stop.shown().first()?;
+        Some(Spot {
+            file: run.program.sources.read(frame.file.as_ref()?).ok()?,
+            line: frame.line,
+            moved_from: None,
+            function: None,
+        })
+    }
+
     /// Naming an adapter asks for the way through that adapter.
     pub fn has_collector(&self) -> bool {
         matches!(self, Self::Fresh(fresh) if fresh.1.language == &PYTHON && fresh.0.adapter.is_none())
     }
 
     /// Puts breakpoints of the tool's own into the program, starting it if need be.
-    pub async fn instrument(
-        self,
-        points: Vec<(Place, Action)>,
-        call: &Call,
-        timeout_ms: Option<u64>,
-    ) -> Result<Instrumented> {
+    pub async fn instrument(self, points: Vec<Point>, call: &Call, timeout_ms: Option<u64>) -> Result<Instrumented> {
         let add = |breakpoints: &mut Breakpoints| {
-            points.into_iter().map(|(place, action)| breakpoints.add_own(place, action)).collect()
+            points.into_iter().map(|point| breakpoints.add_own(point.place, point.request, point.action)).collect()
         };
         match self {
             Self::Fresh(fresh) => {
@@ -81,6 +102,7 @@ impl Subject {
             Self::Open(session, run) => {
                 let ids = add(&mut lock(&run.breakpoints));
                 let instrumented = Instrumented { run, session: Some(session), ids };
+                instrumented.run.start_watches_here().await?;
                 instrumented.run.place_breakpoints().await?;
                 Ok(instrumented)
             }
@@ -111,12 +133,24 @@ impl Instrumented {
         if self.session.is_some() { self.run.proceed(deadline).await } else { Ok(self.run.wait(deadline).await) }
     }
 
+    pub fn has_started_watching(&self) -> bool {
+        lock(&self.run.breakpoints)
+            .all
+            .iter()
+            .any(|wanted| self.ids.contains(&wanted.id) && wanted.watching != Watching::No)
+    }
+
     /// Ends a program that the tool started, and leaves a debug session as it stands.
-    pub async fn finish(self, phase: &Phase) -> Ending {
+    pub async fn finish(self, phase: &Phase) -> Result<Ending> {
         let run = &self.run;
+        run.program.check_test_name()?;
         let mut ending = Ending::of(run, phase, self.session.is_some());
         ending.notes.extend(run.take_notes());
-        for wanted in lock(&run.breakpoints).all.iter().filter(|wanted| self.ids.contains(&wanted.id)) {
+        for wanted in lock(&run.breakpoints)
+            .all
+            .iter()
+            .filter(|wanted| self.ids.contains(&wanted.id) && wanted.watching == Watching::No)
+        {
             let report = wanted.report(&run.program);
             ending.notes.extend(report.pending().map(|pending| format!("{} stayed {pending}", report.at)));
             if wanted.spot().is_some_and(|spot| Some(spot.line) != report.line) {
@@ -136,6 +170,6 @@ impl Instrumented {
                 run.end().await;
             }
         }
-        ending
+        Ok(ending)
     }
 }

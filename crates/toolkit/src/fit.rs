@@ -34,6 +34,10 @@ pub fn render<R: Report>(result: Value, json: bool, limit: usize) -> Result<Outc
         if outcome.text.len() <= limit {
             return Ok(outcome);
         }
+        if report.shrink() {
+            value = serde_json::to_value(&report).context(failed)?;
+            continue;
+        }
         let largest = value.as_object_mut().into_iter().flatten().max_by_key(|(_, part)| size(part));
         match largest.and_then(|(key, part)| halve(part, crate::secrets::holds_names(key)).then(|| key.clone())) {
             Some(key) if cut.contains(&key) => {}

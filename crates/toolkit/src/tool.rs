@@ -36,10 +36,15 @@ pub trait Tool: Send + Sync + 'static {
     fn run(&self, args: Self::Args, call: &Call) -> impl Future<Output = Result<Self::Reply>> + Send;
 }
 
-/// A tool's result. Dispatch redacts it as JSON and reads it back, so both methods see only masked text.
+/// A tool's result. Dispatch redacts it as JSON and reads it back, so its methods see only masked text.
 pub trait Report: Serialize + DeserializeOwned + Send {
     /// Cuts long values down to what is worth reading. Cutting any earlier could leave half a secret.
     fn shorten(&mut self) {}
+
+    /// Gives up the least useful part of a reply that is too long. False when there is none.
+    fn shrink(&mut self) -> bool {
+        false
+    }
 
     fn render(&self) -> String;
 }

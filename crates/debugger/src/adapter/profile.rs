@@ -56,6 +56,7 @@ pub struct Profile {
     pub signals: Signals,
     pub evaluate: Evaluate,
     pub blocked: Option<Blocked>,
+    pub watch: Option<Watch>,
     pub values: Values,
     pub frames: Frames,
 }
@@ -98,8 +99,16 @@ section! {
     }
     pub struct Signals { pub number: Option<String>, pub address: Option<String>, pub at_exit: Option<String> }
     pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String> }
-    pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub follows_pointers: bool, pub rewrite: Vec<(Pattern, String)> }
+    pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub follows_pointers: bool, pub returned: Option<Pattern>, pub rewrite: Vec<(Pattern, String)> }
     pub struct Blocked { pub when: String, pub names: String, pub evaluate: String }
+    pub struct Watch {
+        pub prepare: Option<String>,
+        pub start: String,
+        pub take: String,
+        pub remove: String,
+        pub line_condition: Option<String>,
+        pub most: Option<usize>,
+    }
     pub struct Frames { pub hidden: Option<Pattern> }
 }
 
@@ -135,7 +144,13 @@ impl Profile {
     }
 
     fn bad_pattern(&self) -> Option<&str> {
-        let optional = [&self.beyond_adapter, &self.values.opaque, &self.values.hidden, &self.frames.hidden];
+        let optional = [
+            &self.beyond_adapter,
+            &self.values.opaque,
+            &self.values.hidden,
+            &self.values.returned,
+            &self.frames.hidden,
+        ];
         let mut patterns = optional.into_iter().flatten().chain(self.values.rewrite.iter().map(|(pattern, _)| pattern));
         patterns.find(|pattern| pattern.regex().is_none()).map(|pattern| pattern.0.as_str())
     }

@@ -21,6 +21,8 @@ pub enum Step {
     Over,
     Into,
     Out,
+    /// Out of this frame alone, even into library code, where its return value can be read.
+    Return,
 }
 
 impl Step {
@@ -28,7 +30,7 @@ impl Step {
         match self {
             Self::Over => "next",
             Self::Into => "stepIn",
-            Self::Out => "stepOut",
+            Self::Out | Self::Return => "stepOut",
         }
     }
 }
@@ -41,13 +43,22 @@ pub struct Goal {
 }
 
 impl Goal {
+    /// The function that the step began in, if the program is now in its caller.
+    fn left(&self, now: &Stack) -> Option<String> {
+        let has_left = match self.from.stack.depth().zip(now.depth()) {
+            Some((before, after)) => after + 1 == before,
+            None => matches!(self.step, Step::Out | Step::Return) && self.detours == 0,
+        };
+        self.from.stack.frames.first().filter(|_| has_left).map(|frame| frame.function.clone())
+    }
+
     /// The next move from here, or `None` when the step has arrived.
     fn next_move(&self, now: &Stack, was_cut_short: bool) -> Option<&'static str> {
         let (start, top) = (self.from.stack.frames.first()?, now.frames.first()?);
         if self.detours >= MAX_DETOURS {
             return None;
         }
-        if start.is_project && !top.is_project {
+        if start.is_project && !top.is_project && self.step != Step::Return {
             return Some(if now.frames.iter().any(|frame| frame.is_project) {
                 Step::Out.command()
             } else {
@@ -58,7 +69,7 @@ impl Goal {
         let (before, after) = depths?;
         match self.step {
             Step::Over if after > before => Some(Step::Out.command()),
-            Step::Out if after >= before => Some(Step::Out.command()),
+            Step::Out | Step::Return if after >= before => Some(Step::Out.command()),
             Step::Over | Step::Into if after == before && top.line == start.line => Some(self.step.command()),
             _ => None,
         }
@@ -96,8 +107,15 @@ impl Run {
         lock(&self.intent).goal = Some(Goal { step, from: stop.clone(), detours: 0 });
         self.state.send_modify(|state| state.stops.retain(|other| !same_link(other)));
         // There is nothing to step out to from the outermost frame.
-        self.go(if step == Step::Out && stop.stack.depth() == Some(1) { "continue" } else { step.command() }, &stop)
-            .await?;
+        self.go(
+            if matches!(step, Step::Out | Step::Return) && stop.stack.depth() == Some(1) {
+                "continue"
+            } else {
+                step.command()
+            },
+            &stop,
+        )
+        .await?;
         Ok(self.wait_for(deadline, |state| state.stops.front().is_some_and(same_link)).await)
     }
 
@@ -183,6 +201,9 @@ impl Run {
             lock(&self.intent).goal = None;
         }
         let reason = if goal.is_some() || verdict == Verdict::Stepped { "step" } else { "pause" };
-        Some(Stop { reason: reason.into(), detail: None, signal: None, ..stop })
+        let line = |stack: &Stack| stack.frames.first().map(|frame| frame.line);
+        let has_looped = goal.as_ref().is_none_or(|goal| line(&goal.from.stack) >= line(&stop.stack));
+        let left = goal.and_then(|goal| goal.left(&stop.stack));
+        Some(Stop { reason: reason.into(), detail: None, signal: None, left, has_looped, ..stop })
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::placement::{FIELD, RECORD};
 use super::{End, Link, Run, is_true, parse_address};
 use crate::adapter::Transport;
-use crate::breakpoints::Action;
+use crate::breakpoints::{Action, Hit};
 use crate::pattern;
 
 impl Run {
@@ -134,18 +134,21 @@ impl Run {
         wanted.hits += 1;
         let action = wanted.action.clone();
         drop(breakpoints);
-        self.deliver(&action, None, fields.map(|value| self.tidy_logged(value)).collect());
+        self.deliver(
+            &action,
+            Hit { thread: None, write: None, values: fields.map(|value| self.tidy_logged(value)).collect() },
+        );
     }
 
     /// Hands the values at a hit to whoever wanted them. True when the program should stop there.
-    pub(super) fn deliver(&self, action: &Action, thread: Option<i64>, values: Vec<String>) -> bool {
+    pub(super) fn deliver(&self, action: &Action, hit: Hit) -> bool {
         match action {
-            Action::Record { sink, .. } => sink(thread, values),
+            Action::Record { sink, .. } => sink(hit),
             Action::Log { parts, expressions } => {
                 let mut message = String::new();
                 for (at, part) in parts.iter().enumerate() {
                     message += part;
-                    if let Some((expression, value)) = expressions.get(at).zip(values.get(at)) {
+                    if let Some((expression, value)) = expressions.get(at).zip(hit.values.get(at)) {
                         // The name is lost in the message, so it is judged here.
                         self.program.sources.secrets.learn_value(expression, value);
                         message += value.strip_prefix('\'').and_then(|value| value.strip_suffix('\'')).unwrap_or(value);
@@ -155,6 +158,7 @@ impl Run {
                 false
             }
             Action::Stop | Action::Arrive(_) => true,
+            Action::CheckWatches => false,
         }
     }
 }

@@ -9,8 +9,8 @@ use host::process::{signal_name, signal_number};
 use serde_json::json;
 
 use super::placement::Owner;
-use super::{Link, Probe, Run, Stop, is_true};
-use crate::breakpoints::{Action, Wanted};
+use super::{Link, Probe, Run, Stop, Write, is_true};
+use crate::breakpoints::{Action, Hit, Wanted, Watching};
 use crate::pattern;
 use crate::source::Place;
 
@@ -40,6 +40,9 @@ impl Run {
             signal: None,
             breakpoints: Vec::new(),
             stack,
+            write: None,
+            left: None,
+            has_looped: event.reason == "pause",
         };
         (event, stop)
     }
@@ -47,7 +50,9 @@ impl Run {
     pub(super) async fn judge(&self, event: &Stopped, stop: &mut Stop) -> Result<Verdict, Error> {
         let owners: Vec<Owner> = {
             let known = lock(&stop.link.owners);
-            event.hit_breakpoint_ids.iter().filter_map(|id| known.get(id)).flatten().cloned().collect()
+            // Watchpoints may be numbered apart from breakpoints.
+            let ids = event.hit_breakpoint_ids.iter().filter(|_| event.reason != "data breakpoint");
+            ids.filter_map(|id| known.get(id)).flatten().cloned().collect()
         };
         if let Some(signal) = self.read_signal(event, stop).await {
             return Ok(self.judge_signal(signal, stop));
@@ -67,16 +72,26 @@ impl Run {
             .cloned()
             .collect();
         for wanted in &here {
-            if self.fires(wanted, stop).await? {
+            if let Some(top) = stop.stack.frames.first().filter(|_| wanted.request.watch.is_some()) {
+                self.start_watch(wanted, stop, top).await?;
+            } else if self.fires(wanted, stop, None).await? {
                 stop.reason = if let Action::Arrive(reason) = wanted.action { reason } else { "breakpoint" }.into();
+                stop.breakpoints.push(wanted.id);
+            }
+        }
+        for (wanted, write) in self.take_writes(stop).await? {
+            if self.fires(&wanted, stop, Some(write.clone())).await? {
+                (stop.reason, stop.write) = ("watch".into(), Some(write));
                 stop.breakpoints.push(wanted.id);
             }
         }
         Ok(match event.reason.as_str() {
             _ if !stop.breakpoints.is_empty() => Verdict::Report,
             "step" => Verdict::Stepped,
-            // A function of the same name elsewhere.
-            "function breakpoint" => Verdict::Pass,
+            // A pause can land on one of the debugger's own breakpoints.
+            _ if lock(&self.intent).wants_pause => Verdict::Pass,
+            // A function of the same name elsewhere, or a write that changed nothing.
+            "function breakpoint" | "data breakpoint" => Verdict::Pass,
             _ if is_breakpoint && !(here.is_empty() && owners.is_empty()) => Verdict::Pass,
             _ => {
                 stop.detail = Some(event.description.clone()).filter(|detail| is_breakpoint && !detail.is_empty());
@@ -86,11 +101,16 @@ impl Run {
     }
 
     /// Counts the hit, runs its action, and says whether it stops the program.
-    async fn fires(&self, wanted: &Wanted, stop: &Stop) -> Result<bool, Error> {
-        let frame =
-            if wanted.place.is_some() { stop.stack.frames.first() } else { stop.stack.shown(false).first().copied() };
+    async fn fires(&self, wanted: &Wanted, stop: &Stop, write: Option<Write>) -> Result<bool, Error> {
+        let frame = if wanted.place.is_some() && write.is_none() {
+            stop.stack.frames.first()
+        } else {
+            stop.stack.shown(false).first().copied()
+        };
         let Some(frame) = frame else { return Ok(true) };
-        if let Some(address) = frame.address.filter(|_| wanted.spot().is_some() && !wanted.delegated.condition) {
+        if let Some(address) =
+            frame.address.filter(|_| wanted.spot().is_some() && write.is_none() && !wanted.delegated.condition)
+        {
             let caller = stop.stack.frames.get(1).and_then(|caller| caller.address);
             let key = format!("{:?}", (stop.thread, stop.stack.frames.len(), &frame.function, caller));
             if lock(&self.breakpoints).get(wanted.id).is_some_and(|own| own.is_further_on(key, address)) {
@@ -135,7 +155,7 @@ impl Run {
             }
             values.push(probe.read(expression, None).await?);
         }
-        Ok(self.deliver(&wanted.action, Some(stop.thread), values))
+        Ok(self.deliver(&wanted.action, Hit { thread: Some(stop.thread), write, values }))
     }
 
     async fn read_signal(&self, event: &Stopped, stop: &mut Stop) -> Option<String> {
@@ -162,6 +182,10 @@ impl Run {
         let mut intent = lock(&self.intent);
         if intent.wants_pause && matches!(signal.as_str(), "SIGSTOP" | "SIGINT") {
             (stop.reason, stop.detail) = ("pause".into(), None);
+            return Verdict::Report;
+        }
+        if signal == "SIGTRAP" && self.program.traps_on_assertion {
+            (stop.reason, stop.detail) = ("assertion".into(), None);
             return Verdict::Report;
         }
         intent.delivered = signal_number(&signal);
@@ -229,7 +253,7 @@ impl Run {
                 matches!(name, "all" | "*" | "any" | "raised" | "thrown" | "throw" | "true" | "std::exception");
             let fits =
                 is_any && !exceptions.ignored.contains(&kind) || kinds.split(' ').any(|kind| bare(kind) == bare(name));
-            if fits && self.fires(wanted, stop).await? {
+            if fits && self.fires(wanted, stop, None).await? {
                 stop.breakpoints.push(wanted.id);
             }
         }
@@ -250,8 +274,11 @@ fn is_here(wanted: &Wanted, owners: &[Owner], event: &Stopped, stop: &Stop) -> b
     else {
         return false;
     };
+    if matches!(wanted.watching, Watching::Lasting | Watching::Failed) {
+        return false;
+    }
     let is_named = owners.contains(&Owner::Wanted(wanted.id));
-    let is_unnamed = owners.is_empty() && event.reason.ends_with("breakpoint");
+    let is_unnamed = owners.is_empty() && matches!(event.reason.as_str(), "breakpoint" | "function breakpoint");
     let spot = match place {
         Place::Source(spot) => spot,
         Place::Symbol(name) => return is_named || is_unnamed && top.function.ends_with(name),

@@ -40,7 +40,8 @@ impl Run {
         let profile = &adapter.profile;
         if let Some(entry) = profile.entry.as_ref().filter(|_| stop_on_entry) {
             breakpoints.add_own(
-                program.locate(entry).unwrap_or(crate::source::Place::Symbol(entry.clone())),
+                Some(program.locate(entry).unwrap_or(crate::source::Place::Symbol(entry.clone()))),
+                Default::default(),
                 Action::Arrive("entry"),
             );
         }
@@ -179,5 +180,6 @@ fn variables(program: &Program, call: &Call) -> Result<Variables> {
     variables.set("args", program.args.clone()).set("interpreterArgs", program.interpreter_args.clone());
     variables.set("env", json!(program.env)).set("envList", pairs);
     variables.set_path("support", support::folder(&call.home)?).set_path("installed", call.home.path(install::FOLDER));
+    variables.set_path("nativeSupport", support::folder(&call.home)?.join("native"));
     Ok(variables)
 }

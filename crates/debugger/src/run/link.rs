@@ -1,6 +1,6 @@
 //! One connection of a run, and the handshake that opens it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::sync::{Arc, Mutex};
 
@@ -25,6 +25,8 @@ pub struct Link {
     pub(super) sent: tokio::sync::Mutex<HashMap<String, Value>>,
     /// What each of the adapter's breakpoint ids stands for.
     pub(super) owners: Mutex<HashMap<i64, Vec<Owner>>>,
+    /// The watches that have been started in this process.
+    pub(super) watches: Mutex<BTreeSet<u32>>,
     /// What the adapter said of an id before the response that introduces it was read.
     pub(super) early: Mutex<HashMap<i64, dap::Breakpoint>>,
 }
@@ -51,6 +53,7 @@ impl Run {
             epoch: AtomicU64::new(0),
             sent: Default::default(),
             owners: Mutex::default(),
+            watches: Mutex::default(),
             early: Mutex::default(),
         });
         let (run, pump) = (self.clone(), tokio::spawn(self.clone().pump(link.clone(), events)));

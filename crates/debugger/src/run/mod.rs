@@ -12,6 +12,7 @@ mod launch;
 mod link;
 mod placement;
 mod values;
+mod watch;
 
 use std::collections::VecDeque;
 use std::ops::Deref;
@@ -19,13 +20,13 @@ use std::sync::{Arc, Mutex};
 
 use host::process::{Exit, Supervised};
 use host::{Problem, lock};
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub use control::Step;
 pub use frames::{Frame, Stack, parse_address};
 pub use link::Link;
 pub use values::{Detail, Probe, RETURNED, failed_value, is_true};
+pub use watch::Write;
 
 use crate::adapter::{Adapter, Variables};
 use crate::breakpoints::Breakpoints;
@@ -41,12 +42,18 @@ pub struct Stop {
     pub signal: Option<String>,
     pub breakpoints: Vec<u32>,
     pub stack: Stack,
+    /// What a watch caught.
+    pub write: Option<Write>,
+    /// The function that a step has just returned from.
+    pub left: Option<String>,
+    /// It may have come here from further down, so a loop's own variable may be set.
+    pub has_looped: bool,
 }
 
 impl Stop {
     /// Whether the program has failed, and would die or unwind from here.
     pub fn is_failure(&self) -> bool {
-        self.breakpoints.is_empty() && matches!(self.reason.as_str(), "exception" | "signal" | "panic")
+        self.breakpoints.is_empty() && matches!(self.reason.as_str(), "exception" | "signal" | "panic" | "assertion")
     }
 }
 
@@ -103,7 +110,7 @@ pub struct Run {
     variables: Variables,
     process: Supervised,
     links: Mutex<Vec<Arc<Link>>>,
-    state: watch::Sender<State>,
+    state: tokio::sync::watch::Sender<State>,
     intent: Mutex<Intent>,
     /// Things to tell the caller in the next reply.
     notes: Mutex<Vec<String>>,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Link, Run};
 use crate::adapter::Variables;
-use crate::breakpoints::{Action, Binding, Delegated, Wanted};
+use crate::breakpoints::{Action, Binding, Delegated, Wanted, Watching};
 use crate::source::Place;
 
 /// Opens a logpoint's message, and parts its fields: the breakpoint's id, then each value.
@@ -113,7 +113,12 @@ impl Run {
         let mut breakpoints = lock(&self.breakpoints);
         let mut groups: BTreeMap<(String, String), (Value, Vec<&mut Wanted>)> = BTreeMap::new();
         let mut wants_throws = false;
-        for wanted in breakpoints.all.iter_mut().filter(|wanted| !wanted.is_spent()) {
+        if !breakpoints.all.iter().any(|wanted| wanted.request.watch.is_some() && !wanted.is_spent()) {
+            breakpoints.all.retain(|wanted| !matches!(wanted.action, Action::CheckWatches));
+        }
+        let is_needed =
+            |wanted: &&mut Wanted| !wanted.is_spent() && matches!(wanted.watching, Watching::No | Watching::Local);
+        for wanted in breakpoints.all.iter_mut().filter(is_needed) {
             let (set, arguments) = match &wanted.place {
                 Some(Place::Source(spot)) => {
                     match spot.function.as_ref().filter(|_| by_name && !profile.functions_by_line) {
@@ -166,6 +171,10 @@ impl Run {
     fn delegate(&self, link: &Link, wanted: &Wanted, arguments: &mut Value) -> Delegated {
         let (profile, request) = (&self.adapter.profile, &wanted.request);
         let mut delegated = Delegated::default();
+        // Its place is only where it starts.
+        if request.watch.is_some() {
+            return delegated;
+        }
         let may_stop = matches!(wanted.action, Action::Record { may_stop: true, .. });
         let can_log = link.capabilities.supports_log_points
             && profile.logpoints != Some(false)
@@ -175,7 +184,10 @@ impl Run {
         {
             // The condition goes as a value, since gdb logs before it tests one.
             let fields: Vec<&String> = request.condition.iter().chain(expressions).collect();
-            let is_unfit = |field: &&String| field.contains(['{', '}', '(']) || profile.beyond_adapter.as_ref().is_some_and(|beyond| beyond.is_match(field));
+            let is_unfit = |field: &&String| {
+                field.contains(['{', '}', '('])
+                    || profile.beyond_adapter.as_ref().is_some_and(|beyond| beyond.is_match(field))
+            };
             if !fields.iter().any(is_unfit) {
                 let position = profile.log_position.iter().flatten().filter(|_| wanted.folds_addresses(&self.program));
                 let fields: String = position.chain(fields).map(|field| format!("{FIELD}{{{field}}}")).collect();
@@ -183,7 +195,10 @@ impl Run {
                 return Delegated { log: true, ..delegated };
             }
         }
-        let can_test = |condition: &str| wanted.is_condition_proven && !profile.beyond_adapter.as_ref().is_some_and(|beyond| beyond.is_match(condition));
+        let can_test = |condition: &str| {
+            wanted.is_condition_proven
+                && !profile.beyond_adapter.as_ref().is_some_and(|beyond| beyond.is_match(condition))
+        };
         match (&request.condition, request.hit_count, &profile.hit_condition) {
             (Some(condition), ..) if link.capabilities.supports_conditional_breakpoints && can_test(condition) => {
                 arguments["condition"] = condition.as_str().into();

@@ -8,7 +8,7 @@ use host::Result;
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::{Frame, Link, Run};
+use super::{Frame, Link, Run, Stop};
 use crate::adapter::{Blocked, Variables};
 use crate::pattern;
 
@@ -53,13 +53,26 @@ pub struct Probe<'a> {
     link: &'a Link,
     thread: i64,
     pub frame: Frame,
+    /// The function whose return value is news here. Adapters also list those of earlier and of library calls.
+    pub left: Option<String>,
+    /// The line is about to run for the first time, so what it declares is not set.
+    is_arriving: bool,
     /// How many more lists of children may be fetched for the current value or frame.
     budget: usize,
 }
 
 impl<'a> Probe<'a> {
     pub fn new(run: &'a Run, link: &'a Link, thread: i64, frame: Frame) -> Self {
-        Self { run, link, thread, frame, budget: 0 }
+        Self { run, link, thread, frame, left: None, is_arriving: false, budget: 0 }
+    }
+
+    /// Where the frame is the one that stopped, the stop tells how it got there.
+    pub fn at(mut self, stop: &Stop) -> Self {
+        if self.thread == stop.thread && self.frame.level == 0 {
+            (self.left, self.is_arriving) =
+                (stop.left.clone(), !stop.has_looped && !stop.is_failure() && stop.write.is_none());
+        }
+        self
     }
 
     async fn frame_id(&mut self) -> Result<i64, Error> {
@@ -171,11 +184,15 @@ impl<'a> Probe<'a> {
             for variable in self.scope(scope.variables_reference).await?.into_iter().take(MAX_LOCALS) {
                 // For a shadowed name gdb lists `x`, then the outer `x #2`; lldb lists `x @ file:line`, outer first.
                 let name = match variable.name.split_once(" @ ") {
-                    _ if variable.name.starts_with('(') => RETURNED.to_owned(),
+                    _ if variable.name.starts_with('(') && self.is_return_value(&variable) => RETURNED.to_owned(),
+                    _ if variable.name.starts_with('(') => continue,
                     _ if variable.name.contains(" #") => continue,
                     shadowed => shadowed.map_or(variable.name.as_str(), |(name, _)| name).to_owned(),
                 };
-                if !source.as_ref().is_some_and(|source| source.is_unset(&name, self.frame.line)) {
+                if !source.as_ref().is_some_and(|source| {
+                    source.is_unset(&name, self.frame.line, self.is_arriving)
+                        || source.is_generated(&name, self.frame.line)
+                }) {
                     let value = self.line(variable, GLANCE, false).await?;
                     sources.secrets.learn_value(&name, &value);
                     locals.insert(name, value);
@@ -183,6 +200,13 @@ impl<'a> Probe<'a> {
             }
         }
         Ok(locals)
+    }
+
+    fn is_return_value(&self, variable: &Variable) -> bool {
+        let of = variable.name.split_once(") ").map_or("", |(_, function)| function);
+        let is_sure =
+            self.run.adapter.profile.values.returned.as_ref().is_none_or(|sure| sure.is_match(&variable.value));
+        is_sure && self.left.as_ref().is_some_and(|left| of.is_empty() || of.rsplit('.').next() == Some(left))
     }
 
     async fn children(&self, reference: i64, page: Option<(u64, usize)>) -> Result<Vec<Variable>, Error> {

@@ -30,6 +30,7 @@ impl Session {
             Phase::Running => {}
             Phase::Ended(End::Lost(problem)) => return Err(problem.clone()),
             Phase::Ended(End::Exited(exit)) => {
+                run.program.check_test_name()?;
                 (snapshot.state, snapshot.reason) =
                     ("exited".into(), Some(if exit.signal.is_some() { "signal" } else { "exit" }.into()));
                 (snapshot.exit_code, snapshot.signal) = (exit.code, exit.signal.map(signal_name));
@@ -73,13 +74,14 @@ impl Session {
             .take_while(|inner| inner.level < frame.level)
             .last()
             .map(|inner| inner.function.clone());
-        snapshot
-            .inside
-            .take_if(|_| stop.reason == "panic" || !stop.breakpoints.is_empty() && stop.reason == "exception");
+        snapshot.inside.take_if(|_| {
+            matches!(stop.reason.as_str(), "panic" | "assertion")
+                || !stop.breakpoints.is_empty() && stop.reason == "exception"
+        });
         let place = FrameReport::of(run, frame, 0);
         (snapshot.file, snapshot.line, snapshot.function) = (place.file, place.line, Some(place.function));
 
-        let mut probe = Probe::new(run, &stop.link, stop.thread, (*frame).clone());
+        let mut probe = Probe::new(run, &stop.link, stop.thread, (*frame).clone()).at(stop);
         let mut values = probe.locals().await?;
         let mut wanted: Vec<String> = Vec::new();
         if let Some(source) = frame.file.as_ref().and_then(|file| run.program.sources.read(file).ok()) {
@@ -116,6 +118,25 @@ impl Session {
                     before.as_ref().and_then(|before| before.get(name)).filter(|old| *old != value && name != RETURNED);
                 snapshot.was.extend(old.map(|old| (name.clone(), old.clone())));
             }
+        }
+        if let Some(write) = &stop.write {
+            let source = write.file.as_ref().and_then(|file| run.program.sources.read(file).ok());
+            let place = source.map(|source| {
+                format!(
+                    "{}:{}  {}",
+                    run.program.sources.display(&source.path),
+                    write.line,
+                    source.line(write.line).trim()
+                )
+            });
+            snapshot.detail = Some(format!(
+                "{} was written by {}",
+                write.expression,
+                place.as_deref().unwrap_or("code without source")
+            ));
+            snapshot.written_at = Some(write.line);
+            snapshot.variables.insert_before(0, write.expression.clone(), write.new.clone());
+            snapshot.was.insert(write.expression.clone(), write.old.clone());
         }
         snapshot.other_variables =
             values.into_keys().filter(|name| !snapshot.variables.contains_key(name) && name != RETURNED).collect();

@@ -73,6 +73,9 @@ pub struct Snapshot {
     /// The library function that this line is in the middle of calling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inside: Option<String>,
+    /// The line that a watch caught writing. The program stands just after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written_at: Option<usize>,
     /// Given when there are several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<i64>,
@@ -117,7 +120,8 @@ impl Snapshot {
             _ => {
                 let ids: String = self.breakpoint_ids.iter().map(|id| format!(" {id}")).collect();
                 let reason = self.reason.as_deref().unwrap_or_default();
-                let why = if reason == "breakpoint" { format!("{reason}{ids}") } else { reason.into() };
+                let why =
+                    if matches!(reason, "breakpoint" | "watch") { format!("{reason}{ids}") } else { reason.into() };
                 let place = self.stack.first().map_or("an unknown place".into(), FrameReport::place);
                 let inside = self
                     .inside

@@ -125,32 +125,67 @@ impl SourceFile {
     }
 
     /// Whether a local has yet to get its first value when `line` is about to run. It holds garbage until then.
-    pub fn is_unset(&self, name: &str, line: usize) -> bool {
+    /// A loop's own variable is unset only when the program `is_arriving` from above.
+    pub fn is_unset(&self, name: &str, line: usize, is_arriving: bool) -> bool {
         let Some(function) = self.function_at(line).filter(|_| self.language.has_unset_locals) else { return false };
-        let mentions =
-            |at: &usize| self.code(*at).split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
-        match (function.line..=function.end).find(mentions) {
+        match (function.line..=function.end).find(|at| self.mentions(*at, name)) {
             Some(first) if first == line => {
-                let code = self.code(line);
-                first > function.line
-                    && !code.starts_with("for")
-                    && !code.starts_with("while")
-                    && !code.starts_with("static")
+                first > self.body_start(function)
+                    && (is_arriving || !self.is_loop(line))
+                    && !self.code(line).starts_with("static")
             }
             Some(first) => first > line && first > self.body_start(function) && !self.code(first).starts_with("static"),
             None => false,
         }
     }
 
-    /// The line on which the statement that starts on `line` closes its brackets.
+    /// Whether a local was made by the compiler or a macro, as `iter` is for a Rust `for`.
+    pub fn is_generated(&self, name: &str, line: usize) -> bool {
+        let is_suspect =
+            self.language.has_unset_locals && (self.language.function_keyword.is_some() || name.starts_with("__"));
+        let function = self.function_at(line).filter(|_| is_suspect && !name.starts_with('('));
+        function.is_some_and(|function| !(function.line..=function.end).any(|line| self.mentions(line, name)))
+    }
+
+    fn mentions(&self, line: usize, name: &str) -> bool {
+        self.code(line).split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+    }
+
+    /// The line on which the statement that starts on `line` closes its brackets. A block is no part of it.
     pub fn statement_end(&self, line: usize) -> usize {
+        let pairs = if self.language.blocks == Blocks::Indented { 3 } else { 2 };
+        self.closing_line(line, &['(', '[', '{'][..pairs], &[')', ']', '}'][..pairs])
+    }
+
+    fn closing_line(&self, line: usize, openers: &[char], closers: &[char]) -> usize {
         let mut open = 0;
         let closes = |at: &usize| {
             let code = self.code(*at);
-            open += code.matches(['(', '[', '{']).count() as i64 - code.matches([')', ']', '}']).count() as i64;
+            open += code.matches(openers).count() as i64 - code.matches(closers).count() as i64;
             open <= 0 && !code.ends_with('\\')
         };
         (line..=self.line_count()).find(closes).unwrap_or(line)
+    }
+
+    /// The lines on which a statement starts.
+    pub fn statements(&self) -> Vec<usize> {
+        let next = |from: usize| (from..=self.line_count()).find(|line| self.has_code(*line));
+        std::iter::successors(next(1), |line| next(self.statement_end(*line) + 1)).collect()
+    }
+
+    /// The last line of the block that the statement on `line` heads.
+    pub fn block_end(&self, line: usize) -> usize {
+        let header = self.statement_end(line);
+        let below = || (header + 1..=self.line_count()).filter(|line| !self.code(*line).is_empty());
+        let indent = |line: usize| self.line(line).len() - self.line(line).trim_start().len();
+        let opener = std::iter::once(header)
+            .chain(below().take(1))
+            .find(|at| self.code(*at).ends_with('{') && (*at == header || self.code(*at) == "{"));
+        match opener.filter(|_| self.language.blocks == Blocks::Braces) {
+            Some(opener) => self.closing_line(opener, &['{'], &['}']),
+            // A body without braces is known by its indentation, as Python's is.
+            None => below().take_while(|at| indent(*at) > indent(line)).last().unwrap_or(header),
+        }
     }
 
     pub fn is_loop(&self, line: usize) -> bool {

@@ -57,23 +57,24 @@ pub fn is_keyword(word: &str) -> bool {
     KEYWORDS.split(' ').any(|keyword| keyword == word)
 }
 
-/// Whether a path lies in a runtime, a system folder or an installed package.
+/// Parts of the paths of runtimes, system folders and installed packages.
+pub const LIBRARY_MARKERS: [&str; 14] = [
+    "/site-packages/",
+    "/dist-packages/",
+    "/lib/python3",
+    "/lib64/python3",
+    "/node_modules/",
+    "/usr/include/",
+    "/usr/local/include/",
+    "/usr/lib/",
+    "/include/c++/",
+    "/rustc/",
+    "/lib/rustlib/",
+    "/.cargo/registry/",
+    "/.cargo/git/",
+    crate::adapter::support::MARKER,
+];
+
 pub fn is_library(path: &str) -> bool {
-    const MARKERS: [&str; 14] = [
-        "/site-packages/",
-        "/dist-packages/",
-        "/lib/python3",
-        "/lib64/python3",
-        "/node_modules/",
-        "/usr/include/",
-        "/usr/local/include/",
-        "/usr/lib/",
-        "/include/c++/",
-        "/rustc/",
-        "/lib/rustlib/",
-        "/.cargo/registry/",
-        "/.cargo/git/",
-        crate::adapter::support::MARKER,
-    ];
-    MARKERS.iter().any(|marker| path.contains(marker))
+    LIBRARY_MARKERS.iter().any(|marker| path.contains(marker))
 }

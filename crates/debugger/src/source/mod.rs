@@ -56,6 +56,13 @@ impl Sources {
         Ok(file)
     }
 
+    /// The file that the program starts in, where that is known.
+    pub fn entry(&self) -> Option<Arc<SourceFile>> {
+        let has_main = |file: &Arc<SourceFile>| !file.functions_named("main").is_empty();
+        let mut files = self.known.iter().take(200).filter_map(|path| self.read(path).ok());
+        files.next().map(|first| if has_main(&first) { first } else { files.find(has_main).unwrap_or(first) })
+    }
+
     /// A path as a reply gives it: from the nearest base where it lies under one.
     pub fn display(&self, path: &Path) -> String {
         let relative =
@@ -90,7 +97,8 @@ impl Sources {
         // The program's own files come before others of the same name.
         let fits = |path: &PathBuf| path.ends_with(wanted);
         let mut found: Vec<PathBuf> = self.known.iter().filter(|path| fits(path) && path.is_file()).cloned().collect();
-        let exact = self.bases.iter().filter_map(|base| base.join(wanted).canonicalize().ok()).find(|path| path.is_file());
+        let exact =
+            self.bases.iter().filter_map(|base| base.join(wanted).canonicalize().ok()).find(|path| path.is_file());
         if let Some(exact) = exact.filter(|exact| found.is_empty() || found.contains(exact)) {
             return Ok(exact);
         }
@@ -162,7 +170,7 @@ impl Sources {
     }
 
     /// The project's files in the program's language whose text holds `word`: the entry file alone, then all.
-    fn files_mentioning(&self, word: &str, entry_only: bool) -> Vec<Arc<SourceFile>> {
+    pub fn files_mentioning(&self, word: &str, entry_only: bool) -> Vec<Arc<SourceFile>> {
         let mut paths: Vec<PathBuf> =
             self.known.iter().take(if entry_only { 1 } else { usize::MAX }).cloned().collect();
         paths.retain(|path| entry_only || self.is_project(path));

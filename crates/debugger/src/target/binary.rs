@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use host::files::{self, Stamp};
 use host::process::capture;
 use host::{Context, Problem, Result};
-use object::{Object, ObjectKind, ObjectSection};
+use object::{Object, ObjectKind, ObjectSection, ObjectSymbol};
 
-use super::{Draft, Prepared};
-use crate::adapter::support;
+use super::{Draft, Prepared, tests};
 use crate::source::language::{self, C, CPP, Language, RUST};
 
 pub const REBUILD: &str =
@@ -21,6 +20,7 @@ struct Facts {
     language: Option<&'static Language>,
     sources: Vec<PathBuf>,
     has_debug_info: bool,
+    has_googletest: bool,
     has_separate_debug_info: bool,
 }
 
@@ -63,7 +63,17 @@ pub(super) async fn prepare(
         let printers = rust_sysroot(draft).await.join("lib/rustlib/etc");
         let variables = prepared.variables.set_path("rustLookup", printers.join("lldb_lookup.py"));
         variables.set_path("rustCommands", printers.join("lldb_commands")).set_path("rustPrinters", printers);
-        variables.set_path("lldbScript", support::folder(&draft.call.home)?.join("native/haltpoint_lldb.py"));
+    }
+    if facts.has_googletest {
+        draft.run_tests_with(tests::googletest_arguments(path, draft).await?);
+        prepared.traps_on_assertion = true;
+    } else if draft.test_name.is_some() && language == &RUST && !is_fresh {
+        tests::pick_rust_tests(&[path.into()], path, draft).await?;
+    } else if draft.test_name.is_some() {
+        return Err(Problem::new(
+            format!("{name} holds no tests that haltpoint can find"),
+            "Pass a GoogleTest or Rust test file or executable.",
+        ));
     }
     // LeakSanitizer fails under a debugger, and would make a correct program exit with 1.
     draft.env.entry("ASAN_OPTIONS".into()).or_insert("detect_leaks=0:abort_on_error=1".into());
@@ -101,6 +111,12 @@ fn read(path: &Path) -> Result<Option<Facts>> {
         // Mach-O keeps debug info in the object files or a bundle.
         has_separate_debug_info: object.format() == object::BinaryFormat::MachO
             || beside.chain(by_id).any(|file: PathBuf| file.is_file()),
+        has_googletest: object.symbols().chain(object.dynamic_symbols()).any(|symbol| {
+            symbol.name().is_ok_and(|name| {
+                name.contains("ZN7testing8internal23MakeAndRegisterTestInfo")
+                    || name.contains("ZN7testing8UnitTest11GetInstance")
+            })
+        }),
         ..Facts::default()
     };
     let _damaged_info_gives_fewer_facts = read_units(&object, &mut facts);

@@ -27,42 +27,36 @@ pub fn compiler(language: &Language, env: &Env) -> Option<PathBuf> {
         .find_map(|name| files::find_program(name, env))
 }
 
-fn arguments(language: &Language, source: &str, output: &str, inputs: &str, env: &Env) -> Vec<String> {
-    let words = |variable: &str| env.get(variable).and_then(|flags| shlex::split(flags)).unwrap_or_default();
-    let own = |args: &[&str]| args.iter().map(|arg| (*arg).to_owned()).collect::<Vec<String>>();
+fn arguments(language: &Language, [source, output, inputs]: [&Path; 3], for_tests: bool, env: &Env) -> Vec<String> {
+    let words = |flags: &str| shlex::split(flags).unwrap_or_default();
+    let users = |variable: &str| words(env.get(variable).map_or("", String::as_str));
+    let stem =
+        source.file_stem().unwrap_or_default().to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let [folder, source, output, inputs] =
+        [&output.with_file_name(""), source, output, inputs].map(|path| path.to_string_lossy().into_owned());
     if language == &RUST {
-        let stem = Path::new(source).file_stem().unwrap_or_default().to_string_lossy();
-        let name = format!("--crate-name={}", stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-        let emit = format!("--emit=link={output},dep-info={inputs}");
-        let outputs = Path::new(output).with_file_name("").to_string_lossy().into_owned();
-        return [
-            own(&[
-                "-g",
-                "--edition=2021",
-                "--error-format=short",
-                "-Awarnings",
-                &name,
-                &emit,
-                "--out-dir",
-                &outputs,
-                source,
-            ]),
-            words("RUSTFLAGS"),
-        ]
-        .concat();
+        let fixed = words(&format!("-g --edition=2021 --error-format=short -Awarnings --crate-name={stem}"));
+        let files = vec![format!("--emit=link={output},dep-info={inputs}"), format!("--out-dir={folder}"), source];
+        return [fixed, words(if for_tests { "--test" } else { "" }), files, users("RUSTFLAGS")].concat();
     }
-    let (standard, flags) = if language == &C { (vec![], "CFLAGS") } else { (own(&["-std=gnu++20"]), "CXXFLAGS") };
-    [
-        own(&["-g", "-O0", "-w", "-pthread"]),
-        standard,
-        words(flags),
-        own(&["-MMD", "-MF", inputs, "-o", output, source, "-lm"]),
-        words("LDFLAGS"),
-    ]
-    .concat()
+    let dialect = if language == &C { users("CFLAGS") } else { [words("-std=gnu++20"), users("CXXFLAGS")].concat() };
+    let files = vec!["-MF".into(), inputs, "-o".into(), output, source];
+    let libraries = words(if for_tests { "-lgtest_main -lgtest -lm" } else { "-lm" });
+    [words("-g -O0 -w -pthread -MMD"), dialect, files, libraries, users("LDFLAGS")].concat()
 }
 
-pub(super) async fn lone_file(source: &Path, language: &Language, draft: &Draft<'_>) -> Result<PathBuf> {
+pub(super) async fn lone_file(source: &Path, language: &Language, draft: &mut Draft<'_>) -> Result<PathBuf> {
+    let text = files::read_text(source)?;
+    let has_rust_tests =
+        language == &RUST && text.contains("#[test]") && (draft.test_name.is_some() || !text.contains("fn main("));
+    let executable = compile(source, language, has_rust_tests || text.contains("gtest/gtest.h"), draft).await?;
+    if has_rust_tests {
+        super::tests::pick_rust_tests(std::slice::from_ref(&executable), source, draft).await?;
+    }
+    Ok(executable)
+}
+
+async fn compile(source: &Path, language: &Language, for_tests: bool, draft: &Draft<'_>) -> Result<PathBuf> {
     let Draft { call, env, scratch, .. } = draft;
     let compiler = compiler(language, env).ok_or_else(|| {
         Problem::new(
@@ -71,8 +65,7 @@ pub(super) async fn lone_file(source: &Path, language: &Language, draft: &Draft<
         )
     })?;
     let stem = source.file_stem().unwrap_or_default();
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    let recipe = (&compiler, Stamp::of(&compiler), arguments(language, &text(source), "", "", env));
+    let recipe = (&compiler, Stamp::of(&compiler), arguments(language, [source; 3], for_tests, env));
     let kept = call.home.path(CACHE).join(&files::digest(format!("{recipe:?}"))[..16]);
     if is_fresh(&kept) && kept.join("bin").join(stem).exists() {
         return Ok(kept.join("bin").join(stem));
@@ -82,7 +75,7 @@ pub(super) async fn lone_file(source: &Path, language: &Language, draft: &Draft<
     files::create_private_folder(&folder)?;
     let (output, inputs_file) = (folder.join(stem), scratch.join("inputs.d"));
     let before = Stamp::of(source);
-    let args = arguments(language, &text(source), &text(&output), &text(&inputs_file), env);
+    let args = arguments(language, [source, &output, &inputs_file], for_tests, env);
     let result = capture(&compiler, &args, source.parent().unwrap_or(&draft.cwd), env).await?;
     if !result.exit.is_success() {
         return Err(compile_errors(source, &result.stderr, &call.cwd));

@@ -6,7 +6,7 @@ use host::process::capture;
 use host::{Context, Problem, Result, files};
 use serde::Deserialize;
 
-use super::{Draft, build};
+use super::{Draft, build, tests};
 use crate::source::language::RUST;
 
 #[derive(Deserialize)]
@@ -39,6 +39,12 @@ impl Unit {
 #[derive(Deserialize)]
 struct Artifact {
     executable: PathBuf,
+    profile: Profile,
+}
+
+#[derive(Deserialize)]
+struct Profile {
+    test: bool,
 }
 
 /// The manifest for a Rust file, a `Cargo.toml` or its folder.
@@ -72,7 +78,7 @@ async fn cargo(args: &[&str], manifest: &Path, draft: &Draft<'_>) -> Result<Stri
 }
 
 /// The executable, or `None` for a file that is no part of the package around it.
-pub(super) async fn build(manifest: &Path, file: &Path, draft: &Draft<'_>) -> Result<Option<PathBuf>> {
+pub(super) async fn build(manifest: &Path, file: &Path, draft: &mut Draft<'_>) -> Result<Option<PathBuf>> {
     let metadata = cargo(&["metadata", "--no-deps", "--format-version=1"], manifest, draft).await?;
     let Metadata { packages } = serde_json::from_str(&metadata).context("Cannot read cargo's metadata")?;
     let own = packages.iter().find(|package| package.manifest_path == manifest);
@@ -82,21 +88,42 @@ pub(super) async fn build(manifest: &Path, file: &Path, draft: &Draft<'_>) -> Re
     if RUST.owns(file) && !own.is_some_and(is_member) {
         return Ok(None);
     }
-    let (package, unit) = runnable(&packages, own, file)?;
-    let kind = if unit.is("example") { "--example" } else { "--bin" };
-    let args = [
-        "build",
-        "--message-format=json-render-diagnostics,json-diagnostic-short",
-        "--package",
-        &package.name,
-        kind,
-        &unit.name,
-    ];
-    let messages = cargo(&args, manifest, draft).await?;
-    let built = messages.lines().rev().find_map(|line| serde_json::from_str::<Artifact>(line).ok());
-    built
-        .map(|artifact| Some(artifact.executable))
-        .ok_or_else(|| Problem::plain(format!("cargo built no executable for {}", unit.name)))
+    let program = runnable(&packages, own, file);
+    let test_file = own.and_then(|own| own.targets.iter().find(|unit| unit.is("test") && unit.src_path == file));
+    let has_only_tests = program.is_err() && files::read_text(file).is_ok_and(|text| text.contains("#[test]"));
+    if draft.test_name.is_none() && test_file.is_none() && !has_only_tests {
+        let (package, unit) = program?;
+        let kind = if unit.is("example") { "--example" } else { "--bin" };
+        let built = artifacts(&["build", "--package", &package.name, kind, &unit.name], manifest, draft).await?.pop();
+        return built
+            .map(|built| Some(built.executable))
+            .ok_or_else(|| Problem::plain(format!("cargo built no executable for {}", unit.name)));
+    }
+    // cargo runs tests in their package's folder.
+    if draft.cwd == draft.call.cwd {
+        draft.cwd = manifest.parent().unwrap_or(&draft.cwd).into();
+    }
+    // The tests nearest the file are built first, since a project may have hundreds of test programs.
+    let has_library = own.is_some_and(|own| own.targets.iter().any(|unit| unit.is("lib")));
+    let nearest = test_file.map(|unit| vec!["--test", &unit.name]).or(has_library.then(|| vec!["--lib"]));
+    let mut picked = Err(Problem::plain("This cargo project has no tests"));
+    for selection in nearest.into_iter().chain(test_file.is_none().then(|| vec!["--tests"])) {
+        let built = artifacts(&[&["test", "--no-run"], &selection[..]].concat(), manifest, draft).await?;
+        let executables: Vec<PathBuf> =
+            built.into_iter().filter(|built| built.profile.test).map(|built| built.executable).collect();
+        picked = tests::pick_rust_tests(&executables, file, draft).await;
+        if picked.is_ok() {
+            break;
+        }
+    }
+    picked.map(Some)
+}
+
+async fn artifacts(args: &[&str], manifest: &Path, draft: &Draft<'_>) -> Result<Vec<Artifact>> {
+    let messages =
+        cargo(&[args, &["--message-format=json-render-diagnostics,json-diagnostic-short"]].concat(), manifest, draft)
+            .await?;
+    Ok(messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
 }
 
 /// The program that starts in `file`, else the package's only or default one, else the workspace's only one.

@@ -4,6 +4,7 @@ mod binary;
 pub mod build;
 mod cargo;
 pub mod python;
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -41,6 +42,9 @@ pub struct Target {
     pub env: BTreeMap<String, String>,
     /// Text for the program's standard input, which is otherwise empty.
     pub stdin: Option<String>,
+    /// Run this test, or class or module of tests: pytest, unittest, cargo test or GoogleTest. `program` is its file,
+    /// folder or test executable, and may be left out. A test file with no name runs to its first failure.
+    pub test_name: Option<String>,
     /// The debugger to use: debugpy, gdb, lldb-dap, codelldb, or one from haltpoint.json.
     pub adapter: Option<String>,
     /// The debugger's executable.
@@ -64,6 +68,7 @@ struct Prepared {
     notes: Vec<String>,
     lacks_debug_info: bool,
     is_unoptimised: bool,
+    traps_on_assertion: bool,
 }
 
 pub struct Program {
@@ -84,6 +89,8 @@ pub struct Program {
     lacks_debug_info: bool,
     /// True only where that is known.
     pub is_unoptimised: bool,
+    pub traps_on_assertion: bool,
+    test_name: Option<String>,
     stdin: Option<String>,
     pub scratch: TempDir,
 }
@@ -94,17 +101,36 @@ struct Draft<'a> {
     args: Vec<String>,
     cwd: PathBuf,
     env: Env,
+    test_name: Option<String>,
     scratch: &'a Path,
+}
+
+impl Draft<'_> {
+    /// Puts a test runner's arguments before the user's.
+    fn run_tests_with(&mut self, args: Vec<String>) {
+        self.args.splice(..0, args);
+        self.test_name = None;
+    }
 }
 
 impl Target {
     pub fn is_empty(&self) -> bool {
-        self.program.is_none() && self.module.is_none()
+        self.program.is_none() && self.module.is_none() && self.test_name.is_none()
     }
 
     /// Finds the program and builds it if need be.
     pub async fn prepare(&self, call: &Call, timeout_ms: Option<u64>) -> Result<Program> {
-        let name = match (&self.program, &self.module) {
+        // pytest writes a test as `file::name`, and so may either argument.
+        let split =
+            |text: &String| text.split_once(".py::").map(|(file, test)| (format!("{file}.py"), test.to_owned()));
+        let (program, test_name) = match self.program.iter().chain(&self.test_name).find_map(split) {
+            Some((file, test)) => (Some(file), Some(test)),
+            None => (
+                self.program.clone().or(self.test_name.as_ref().map(|_| self.cwd.clone().unwrap_or(".".into()))),
+                self.test_name.clone(),
+            ),
+        };
+        let name = match (&program, &self.module) {
             (_, Some(module)) => format!("-m {module}"),
             (Some(program), None) => program.clone(),
             (None, None) => {
@@ -127,7 +153,8 @@ impl Target {
         call.secrets.learn_text(&files::read_text(&cwd.join(".env")).unwrap_or_default());
         let scratch = files::scratch_folder()?;
         let env = call.env.clone().into_iter().chain(self.env.clone()).collect();
-        let mut draft = Draft { call, args: self.args.clone(), cwd, env, scratch: scratch.path() };
+        let mut draft =
+            Draft { call, args: self.args.clone(), cwd, env, test_name: test_name.clone(), scratch: scratch.path() };
 
         let started = Instant::now();
         let preparing = tokio::time::timeout_at(
@@ -169,6 +196,8 @@ impl Target {
             notes: prepared.notes,
             lacks_debug_info: prepared.lacks_debug_info,
             is_unoptimised: prepared.is_unoptimised,
+            traps_on_assertion: prepared.traps_on_assertion,
+            test_name,
             stdin: self.stdin.clone(),
             scratch,
         })
@@ -199,6 +228,10 @@ async fn prepare_by_language(name: &str, draft: &mut Draft<'_>) -> Result<(&'sta
     let source = built.is_some().then_some(path.as_path()).filter(|_| language != &language::OTHER);
     match binary::prepare(built.as_deref().unwrap_or(&path), source, built.is_some(), draft).await? {
         Some(native) => Ok(native),
+        None if draft.test_name.is_some() => Err(Problem::new(
+            format!("haltpoint knows no test framework for {name}"),
+            "Leave out `testName` and pass the runner's own arguments in `args`.",
+        )),
         None => {
             Ok((&language::OTHER, Prepared { executable: path.clone(), sources: vec![path], ..Prepared::default() }))
         }
@@ -233,6 +266,48 @@ impl Program {
         let path = self.stdin_file()?;
         let file = std::fs::File::open(&path).and_then(|file| std::fs::remove_file(&path).map(|()| file));
         Ok(file.context("Cannot prepare the program's input")?.into())
+    }
+
+    /// Call when it has exited. Python's tests are known only once they are collected, so a wrong name shows then.
+    pub fn check_test_name(&self) -> Result<()> {
+        match (&self.test_name, files::read_text(&self.scratch.path().join(python::TEST_NAMES))) {
+            (Some(wanted), Ok(names)) => {
+                Err(tests::unknown(wanted, &names.lines().map(Into::into).collect::<Vec<_>>()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Where to start a watch that was given no location: where the program's first file first uses the variable,
+    /// as a global if it can, else in `main`, else anywhere.
+    pub fn locate_watch(&self, expression: &str) -> Result<Place> {
+        let root = expression
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .find(|word| !word.is_empty())
+            .unwrap_or_default();
+        let unknown = || {
+            Problem::new(format!("Cannot tell where {root} is in scope"), "Give `at`: a line or function where it is.")
+        };
+        let file = self.sources.entry().ok_or_else(unknown)?;
+        let scope = |line: &usize| match file.function_at(*line) {
+            None if file.globals().contains(root) => 0,
+            Some(function) if function.name == "main" => 1,
+            Some(_) => 2,
+            None => 3,
+        };
+        let first = (1..=file.line_count())
+            .filter(|line| file.names(*line).contains(&root))
+            .min_by_key(scope)
+            .ok_or_else(unknown)?;
+        let line = match file.function_at(first) {
+            None if self.language.has_unset_locals => return self.locate("main"),
+            // A Rust variable comes into scope after its `let`.
+            Some(function) if first == function.line || file.code(first).starts_with("let ") => {
+                file.statement_end(first).min(file.body_start(function).max(first)) + 1
+            }
+            _ => first,
+        };
+        self.locate(&format!("{}:{line}", file.path.display()))
     }
 
     /// Finds a location, and refuses a line of a binary that has none.

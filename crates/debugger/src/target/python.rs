@@ -11,6 +11,9 @@ use crate::adapter::support;
 use crate::pattern;
 use crate::source::language::PYTHON;
 
+/// Where the test runner lists the tests when none has the name asked for.
+pub const TEST_NAMES: &str = "test-names";
+
 /// A `.venv` at or above `folder`, then VIRTUAL_ENV, then PATH.
 pub fn interpreter(folder: &Path, env: &Env, call: &Call) -> Result<PathBuf> {
     let top = call
@@ -34,7 +37,16 @@ pub(super) fn prepare(name: &str, path: Option<&Path>, draft: &mut Draft<'_>) ->
     let file_name = name.rsplit('/').next().unwrap_or(name);
     let mut prepared = Prepared::default();
     let mut explicit = None;
-    let command: Vec<String> = if name == "-m" || name.starts_with("-m ") {
+    let support = support::folder(&draft.call.home)?.join("python").to_string_lossy().into_owned();
+    let tests =
+        path.filter(|path| holds_tests(path, draft.test_name.is_some())).and_then(|path| path.canonicalize().ok());
+    let command: Vec<String> = if let Some(tests) = &tests {
+        // With no path, pytest goes by the project's own settings.
+        let path = if *tests == draft.cwd { Path::new("") } else { tests };
+        let files = [Path::new(&support).join("haltpoint_tests.py"), draft.scratch.join(TEST_NAMES), path.into()];
+        let files = files.iter().map(|file| file.to_string_lossy().into_owned());
+        files.chain([draft.test_name.take().unwrap_or_default()]).chain(draft.args.drain(..)).collect()
+    } else if name == "-m" || name.starts_with("-m ") {
         name.split_whitespace().map(Into::into).chain(draft.args.drain(..)).collect()
     } else if pattern!(r"^python[0-9.]*t?$").is_match(file_name) && path.is_none_or(files::is_executable) {
         explicit = path
@@ -71,17 +83,34 @@ pub(super) fn prepare(name: &str, path: Option<&Path>, draft: &mut Draft<'_>) ->
             ));
         }
     };
-    let entry = entry.and_then(|entry| entry.canonicalize().ok());
+    if draft.test_name.is_some() {
+        return Err(Problem::new(
+            format!("`testName` does not go with {name}"),
+            "Pass the test's file or folder as `program`, or leave `program` out.",
+        ));
+    }
+    let entry =
+        tests.map_or(entry, |tests| tests.is_file().then_some(tests)).and_then(|entry| entry.canonicalize().ok());
     let folder = entry.as_deref().and_then(Path::parent).unwrap_or(&draft.cwd);
     prepared.executable = explicit.map_or_else(|| interpreter(folder, &draft.env, draft.call), Ok)?;
     prepared.libraries = libraries(&prepared.executable);
     prepared.sources.extend(entry);
     prepared.leading_args = command;
 
-    let support = support::folder(&draft.call.home)?.join("python").to_string_lossy().into_owned();
     let own_path = draft.env.get("PYTHONPATH").filter(|path| !path.is_empty());
     draft.env.insert("PYTHONPATH".into(), own_path.map_or(support.clone(), |own| format!("{support}:{own}")));
     Ok(Some(prepared))
+}
+
+fn holds_tests(path: &Path, is_named: bool) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if path.is_dir() {
+        let is_for_tests = is_named || matches!(&*name, "test" | "tests") && !path.join("__main__.py").exists();
+        return is_for_tests && !path.join("Cargo.toml").exists() && !path.with_file_name("Cargo.toml").exists();
+    }
+    let defines_tests =
+        || files::read_text(path).is_ok_and(|text| pattern!(r"(?m)^[ \t]*(async )?def test").is_match(&text));
+    PYTHON.owns(path) && (is_named || (name.starts_with("test") || name.ends_with("_test.py")) && defines_tests())
 }
 
 fn is_script(path: &Path) -> bool {

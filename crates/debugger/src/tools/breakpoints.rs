@@ -17,7 +17,7 @@ pub struct SetBreakpoints(pub Arc<Sessions>);
 pub struct Args {
     /// Needed when several debug sessions are open.
     session_id: Option<String>,
-    /// Each is a location, or an object: {at, condition, hitCount, log} or {exception}.
+    /// Each is a location, or an object: {at, condition, hitCount, log}, {exception} or {watch, at}.
     #[serde(default)]
     add: Vec<Request>,
     /// Ids, locations, or "all". Removal comes first.
@@ -55,9 +55,12 @@ impl Tool for SetBreakpoints {
             let mut current = lock(&run.breakpoints);
             let mut changed = current.clone();
             args.remove.iter().try_for_each(|which| changed.remove(which, &run.program))?;
-            args.add.into_iter().try_for_each(|request| changed.add(request, &run.program).map(drop))?;
+            args.add
+                .into_iter()
+                .try_for_each(|request| changed.add(request, &run.program, run.stop().is_ok()).map(drop))?;
             *current = changed;
         }
+        run.start_watches_here().await?;
         run.place_breakpoints().await?;
         let breakpoints = lock(&run.breakpoints).reports(&run.program);
         lock(&session.seen).breakpoints =

@@ -138,7 +138,7 @@ async fn inspect(run: &Run, stop: &Stop, args: &Args) -> Result<Values> {
     })?;
     reply.at = (index > 0 || thread != stop.thread).then(|| FrameReport::of(run, frame, index));
 
-    let mut probe = Probe::new(run, &stop.link, thread, frame.clone());
+    let mut probe = Probe::new(run, &stop.link, thread, frame.clone()).at(stop);
     // Read even when they are not asked for: an expression may be a copy of a secret among them.
     let locals =
         if args.expressions.is_empty() || reply.at.is_some() { probe.locals().await? } else { IndexMap::new() };

@@ -22,7 +22,7 @@ pub struct Start(pub Arc<Sessions>);
 pub struct StartArgs {
     #[serde(flatten)]
     target: Target,
-    /// Each is a location, or an object: {at, condition, hitCount, log} or {exception}.
+    /// Each is a location, or an object: {at, condition, hitCount, log}, {exception} or {watch, at}.
     #[serde(default)]
     breakpoints: Vec<Request>,
     /// Stop before the program's first line.
@@ -38,7 +38,7 @@ pub struct StartArgs {
 
 impl Tool for Start {
     const NAME: &str = "start_debugging";
-    const DESCRIPTION: &str = "Run to a breakpoint, uncaught exception, panic or crash; returns source, values, stack and output. \
+    const DESCRIPTION: &str = "Run to a breakpoint, uncaught exception, failed test or crash; returns source, values, stack and output. \
         log fills in {expr} and goes on; exception is a type or \"all\". The session lasts until stop_debugging.";
     const EFFECT: Effect = Effect::RunCode;
     const OPENS_SESSION: bool = true;

@@ -63,7 +63,7 @@ impl Tool for Resume {
         }
         let aim = |program: &Program, breakpoints: &mut Breakpoints| {
             let place = args.to.as_deref().map(|location| program.locate(location)).transpose()?;
-            place.map(|place| breakpoints.add_own(place, Action::Arrive("arrived")));
+            place.map(|place| breakpoints.add_own(Some(place), Default::default(), Action::Arrive("arrived")));
             Ok(())
         };
         if args.action == Move::Restart {
@@ -95,7 +95,8 @@ impl Tool for Resume {
                 Move::Continue => "breakpoint",
                 _ => "step",
             };
-            if !matches!(&phase, Phase::Stopped(stop) if stop.reason == expected) {
+            if !matches!(&phase, Phase::Stopped(stop) if stop.reason == expected || expected == "breakpoint" && !stop.breakpoints.is_empty())
+            {
                 if done < count && args.action != Move::Pause {
                     run.note(format!("That was move {done} of {count}."));
                 }

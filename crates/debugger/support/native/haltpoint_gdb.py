@@ -240,6 +240,20 @@ class Show(gdb.Command):  # type: ignore[misc]
         gdb.write(read(value, DETAIL_ROOM, depth, start) if depth else read(value, ROOM, DEPTH))
 
 
+def parse_and_eval(expression: str, *args: Any, **kwargs: Any) -> gdb.Value:
+    """A logpoint parses its expressions again at every hit. A plain name is found five times sooner without that."""
+    if expression.isidentifier() and not args and not kwargs:
+        frame = gdb.selected_frame()
+        try:
+            symbol, is_member = gdb.lookup_symbol(expression, frame.block())
+            if symbol and not is_member and symbol.needs_frame:
+                return symbol.value(frame)
+        except RuntimeError:
+            pass  # This frame has no symbols.
+    return parse_in_full(expression, *args, **kwargs)
+
+
+parse_in_full, gdb.parse_and_eval = gdb.parse_and_eval, parse_and_eval
 gdb.pretty_printers[:] = [lookup]
 Show("haltpoint-show", gdb.COMMAND_DATA)
 try:

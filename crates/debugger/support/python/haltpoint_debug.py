@@ -5,6 +5,7 @@ Usage: haltpoint_debug.py PORT FALLBACK_FOLDER (SCRIPT | -m MODULE) [ARG...]
 
 from __future__ import annotations
 
+import gc
 import os
 import runpy
 import sys
@@ -56,7 +57,11 @@ def print_own_frames(kind: type[BaseException], error: BaseException, trace: typ
 
 def main() -> None:
     port, fallback, *command = sys.argv[1:]
+    # Loading makes no garbage, and looking for some takes a tenth of the time.
+    gc.disable()
     debugpy = import_debugpy(fallback)
+    gc.freeze()
+    gc.enable()
     # It reads the metadata of every installed package, even with logging off.
     vars(sys.modules.get("debugpy.common.log", Unused(""))).update(describe_environment=lambda header: None)
     is_module = command[0] == "-m"

@@ -32,10 +32,32 @@ class Detail:
         self.value, self.depth, self.start = value, depth, start
 
 
+class Verbatim(str):
+    """Text for haltpoint itself, which goes as it is."""
+
+
+class _Peek:
+    def __init__(self, mapping: dict[Any, Any]) -> None:
+        self.mapping = mapping
+
+    def __getitem__(self, key: object) -> object:
+        if key not in self.mapping:
+            raise KeyError(key)
+        return self.mapping[key]
+
+
+def peek(container: Any) -> Any:
+    """Indexing a defaultdict would add the key."""
+    is_defaultdict = issubclass(type(container), getattr(sys.modules.get("_collections"), "defaultdict", ()))
+    return _Peek(container) if is_defaultdict else container
+
+
 def preview(value: Any) -> str:
     try:
         if type(value) in SCALARS:
             return repr(value)[:ROOM]
+        if type(value) is Verbatim:
+            return str(value)
         if type(value) is Detail:
             return _read(value.value, DETAIL_ROOM, value.depth, value.start)
         return _read(value, ROOM, DEPTH)
@@ -45,7 +67,7 @@ def preview(value: Any) -> str:
 
 def failure(error: BaseException) -> str:
     message = error.args[0] if error.args and type(error.args[0]) is str else ""
-    return f"<error: {type(error).__name__}: {_one_line(message[:ROOM])}>"
+    return f"<error: {type(error).__name__}: {_one_line(message[:ROOM])}>".replace(": >", ">")
 
 
 def _one_line(text: str) -> str:
@@ -65,6 +87,8 @@ def _read(value: Any, room: int, depth: int, start: int = 0) -> str:
     for base in (dict, list, tuple, set, frozenset, deque):
         if issubclass(kind, base):
             return _collection(value, base, room, depth, start)
+    if issubclass(kind, BaseException):
+        return f"{kind.__name__}({_items(value.args, len(value.args), _read, room, depth, 0)})"
     fields = _fields(value)
     if _can_call_repr(kind, fields):
         text = _one_line(repr(value)[: room + 1])

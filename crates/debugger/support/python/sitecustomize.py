@@ -20,7 +20,11 @@ run_the_shadowed_one()
 # As on a terminal: whole lines are there at a stop, and are not lost in a crash.
 if hasattr(sys.stdout, "reconfigure"):
     sys.stdout.reconfigure(line_buffering=True)
-if "HALTPOINT_COLLECT" in os.environ:
-    import haltpoint_collect
-
-    haltpoint_collect.start(os.environ["HALTPOINT_COLLECT"])
+# Our own modules keep their compiled form, whatever the program wants for its.
+wanted, sys.dont_write_bytecode = sys.dont_write_bytecode, False
+try:
+    __import__("haltpoint_preview")
+    if "HALTPOINT_COLLECT" in os.environ:
+        __import__("haltpoint_collect").start(os.environ["HALTPOINT_COLLECT"])
+finally:
+    sys.dont_write_bytecode = wanted

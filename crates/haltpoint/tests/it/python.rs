@@ -75,7 +75,7 @@ fn a_module_runs_and_library_code_can_be_stopped_in() {
 }
 
 /// A `.venv` that has nothing in it, and the path of the test environment's debugpy.
-fn bare_environment(project: &Project) -> String {
+pub fn bare_environment(project: &Project) -> String {
     project.run(tools("venv/bin/python").to_str().unwrap(), &["-m", "venv", "--without-pip", ".venv"]);
     let probe = project
         .command(tools("venv/bin/python"))

@@ -1,12 +1,14 @@
 //! A table of any length in bounded memory: its two ends, what each column did, and a file with all of it.
 
 mod report;
+mod rows;
 
 use std::collections::VecDeque;
 
 use toolkit::Call;
 
 pub use report::{ColumnSummary, TableReport};
+pub use rows::{Rows, Threads};
 
 use crate::recording::Recording;
 
@@ -42,11 +44,11 @@ impl Stats {
             self.changed_at.extend((self.changed_at.len() < LISTED_CHANGES).then(|| number.into()));
         }
         cell.clone_into(self.last.get_or_insert_default());
-        self.useful += u64::from(
-            !["<error", "<module", "<function", "<class", "<built-in", "{"]
-                .iter()
-                .any(|noise| cell.starts_with(noise) && (*noise != "{" || cell.contains(")} 0x"))),
-        );
+        // The last is how gdb shows a function.
+        let is_noise =
+            ["<error", "<module", "<function", "<class", "<built-in"].iter().any(|noise| cell.starts_with(noise))
+                || cell.contains(")} 0x");
+        self.useful += u64::from(!is_noise);
         if let Some(value) = cell.parse::<f64>().ok().filter(|value| !value.is_nan()) {
             for (bound, is_beyond) in [(&mut self.least, f64::lt as fn(&f64, &f64) -> bool), (&mut self.most, f64::gt)]
             {
@@ -66,8 +68,6 @@ pub struct Table {
     /// How many columns come before the values.
     leading: usize,
     limit: Option<usize>,
-    /// Only the rows that lead up to the end matter.
-    wants_end: bool,
     head: Vec<Vec<String>>,
     tail: VecDeque<Vec<String>>,
     count: u64,
@@ -81,7 +81,6 @@ impl Table {
             stats: columns.iter().map(|_| Stats::default()).collect(),
             recording: Recording::new(columns.clone(), call.home.clone(), call.secrets.clone()),
             limit: limit.map(|limit| limit.clamp(1, MAX_ROWS)),
-            wants_end: false,
             head: Vec::new(),
             tail: VecDeque::new(),
             count: 0,
@@ -104,26 +103,25 @@ impl Table {
         }
     }
 
-    pub fn lead_up_to_end(&mut self) {
-        self.wants_end = true;
-    }
-
     /// A leading column that never varies says nothing. Nor does a guessed one that never held a value.
-    pub fn report(mut self, are_columns_guessed: bool) -> TableReport {
+    /// With `wants_end`, only the rows that lead up to the end matter.
+    pub fn report(&mut self, are_columns_guessed: bool, wants_end: bool) -> TableReport {
         let is_kept = |at: &usize| match *at {
             0 => true,
-            at if at < self.leading => self.stats[at].changes > 0 || self.columns[at] == "line",
+            at if at < self.leading => {
+                self.stats[at].changes > 0
+                    || self.columns[at] == "line"
+                    || self.columns[at] == "@" && self.stats[at].last.is_some()
+            }
             at => !are_columns_guessed || self.stats[at].useful > 0,
         };
         let kept: Vec<usize> = (0..self.columns.len()).filter(is_kept).collect();
         let project = |row: &Vec<String>| kept.iter().map(|at| row[*at].clone()).collect::<Vec<String>>();
         let count = usize::try_from(self.count).unwrap_or(usize::MAX);
-        let mut shown = self
-            .limit
-            .unwrap_or(if count <= WHOLE_ROWS && !self.wants_end { WHOLE_ROWS } else { DEFAULT_ROWS })
-            .min(count);
+        let mut shown =
+            self.limit.unwrap_or(if count <= WHOLE_ROWS && !wants_end { WHOLE_ROWS } else { DEFAULT_ROWS }).min(count);
         let (rows, gap) = loop {
-            let first = if self.wants_end { 0 } else { shown.div_ceil(2) };
+            let first = if wants_end { 0 } else { shown.div_ceil(2) };
             let rows: Vec<Vec<String>> = self
                 .head
                 .iter()
@@ -160,7 +158,7 @@ impl Table {
                 last_change_at: last_change.parse().ok(),
             });
         }
-        self.tail.into_iter().for_each(|row| self.recording.push(row));
+        std::mem::take(&mut self.tail).into_iter().for_each(|row| self.recording.push(row));
         match self.recording.finish() {
             Ok((path, rows)) => {
                 (report.recording, report.recorded_rows) =

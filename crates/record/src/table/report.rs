@@ -40,6 +40,7 @@ impl ColumnSummary {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TableReport {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<String>,
     pub rows: Vec<Vec<String>>,
     pub hits: u64,

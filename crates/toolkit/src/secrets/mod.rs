@@ -25,7 +25,7 @@ pub const MASK: &str = "<masked ";
 
 /// Keys of objects whose own keys are variables or expressions.
 pub fn holds_names(key: &str) -> bool {
-    matches!(key, "variables" | "values" | "was" | "arguments" | "changed" | "good" | "bad")
+    matches!(key, "variables" | "values" | "was" | "arguments" | "changed" | "first" | "other")
 }
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ import _thread
 import os
 import sys
 
-from haltpoint_preview import failure, preview
+from haltpoint_preview import DEPTH, Detail, failure, preview
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,10 +72,21 @@ def real_path(file: str) -> str:
     return _real_paths[file]
 
 
-def reader(expression: str, is_test: bool = False) -> Reader:
+def without_insertion(expression: str) -> Any:
+    import ast
+
+    tree = ast.parse(expression, mode="eval")
+    for node in [node for node in ast.walk(tree) if isinstance(node, ast.Subscript)]:
+        peek = ast.parse("__import__('haltpoint_preview').peek", mode="eval").body
+        node.value = ast.Call(peek, [node.value], [])
+    return ast.fix_missing_locations(tree)
+
+
+def reader(expression: str, is_test: bool = False, in_detail: bool = False) -> Reader:
     """Reads an expression from globals and locals. A failure is that one value's text."""
     try:
-        code = compile(f"not not ({expression}\n)" if is_test else expression.strip(), "<trace>", "eval")
+        source = f"not not ({expression}\n)" if is_test else expression.strip()
+        code = compile(without_insertion(source) if "[" in source else source, "<trace>", "eval")
     except (SyntaxError, ValueError) as error:
         text = failure(error)
         return lambda outer, inner: text
@@ -85,7 +96,7 @@ def reader(expression: str, is_test: bool = False) -> Reader:
     def read(outer: dict[str, Any], inner: Any) -> str:
         try:
             value = eval(code, {**outer, **inner}) if is_nested else eval(code, outer, inner)
-            return repr(value) if type(value) is int and -1 << 64 < value < 1 << 64 else preview(value)
+            return preview(Detail(value, DEPTH, 0) if in_detail else value)
         except BaseException as error:
             return failure(error)
 
@@ -110,7 +121,7 @@ def monitor(callbacks: dict[int, Callable[..., Any]], everywhere: int) -> None:
     monitoring.set_events(TOOL, everywhere)
 
 
-def dispatcher(files: set[str], tracer_for: Callable[[CodeType], Any]) -> Callable[[FrameType, str, Any], Any]:
+def dispatcher(files: set[str], tracer_for: Callable[[CodeType], Any], on_entry: bool = False) -> Callable[[FrameType, str, Any], Any]:
     """A global trace function, for Pythons without monitoring. It runs at every call, so it is one look-up."""
     # By identity, since hashing code is slow. Holding the code keeps its id its own.
     tracers: dict[int, Any] = {}
@@ -118,13 +129,13 @@ def dispatcher(files: set[str], tracer_for: Callable[[CodeType], Any]) -> Callab
 
     def on_call(frame: FrameType, event: str, arg: Any) -> Any:
         try:
-            return tracers[id(frame.f_code)]
+            tracer = tracers[id(frame.f_code)]
         except KeyError:
             code = frame.f_code
             if code.co_filename[:1] == "<":
                 return None
             kept.append(code)
-            tracers[id(code)] = tracer_for(code) if real_path(code.co_filename) in files else None
-            return tracers[id(code)]
+            tracer = tracers[id(code)] = tracer_for(code) if real_path(code.co_filename) in files else None
+        return tracer(frame, event, arg) if tracer and on_entry else tracer
 
     return on_call

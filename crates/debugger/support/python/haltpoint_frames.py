@@ -1,4 +1,4 @@
-"""Reads the frames of a thread that is blocked in a system call. pydevd lists them, but cannot suspend the thread."""
+"""Reaches a frame by its DAP id. pydevd lists the frames of a thread in a system call, but cannot read them."""
 
 from __future__ import annotations
 

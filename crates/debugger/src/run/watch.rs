@@ -1,0 +1,199 @@
+//! Watches. The profile's commands keep the watched place and its last value inside the debugger; this module starts
+//! them where their expression is in scope, and reads what they caught.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use dap::Error;
+use host::{Result, lock};
+use serde_json::json;
+
+use super::{Frame, Link, Run, Stop};
+use crate::adapter::Variables;
+use crate::breakpoints::{Action, Binding, Request, Wanted, Watching};
+use crate::source::{Place, Spot};
+
+/// How much source is checked line by line, where the debugger has no watchpoints.
+const MAX_CHECKED_LINES: usize = 5000;
+
+#[derive(Debug, Clone)]
+pub struct Write {
+    pub expression: String,
+    pub file: Option<PathBuf>,
+    pub line: usize,
+    pub old: String,
+    pub new: String,
+}
+
+impl Run {
+    async fn watch_command(
+        &self,
+        link: &Link,
+        frame: &Frame,
+        template: &str,
+        variables: &Variables,
+    ) -> Result<String, Error> {
+        let arguments = json!({ "expression": variables.text(template), "frameId": frame.id, "context": "repl" });
+        let answer = match link.dap.request::<dap::Variable>("evaluate", arguments).await {
+            Ok(answer) => answer.value,
+            Err(Error::Refused(why)) => why,
+            Err(error) => return Err(error),
+        };
+        // An echo of the command may come before this mark.
+        Ok(answer.rsplit('\u{1d}').next().unwrap_or_default().trim().into())
+    }
+
+    /// Starts, in the frame that the caller sees, the watches that were given no location.
+    pub async fn start_watches_here(&self) -> Result<()> {
+        let Ok(stop) = self.stop() else { return Ok(()) };
+        let is_new = |wanted: &&Wanted| {
+            wanted.request.watch.is_some() && wanted.request.at.is_none() && wanted.watching == Watching::No
+        };
+        let waiting: Vec<Wanted> = lock(&self.breakpoints).all.iter().filter(is_new).cloned().collect();
+        let Some(level) = stop.shown().first().map(|frame| frame.level) else { return Ok(()) };
+        for wanted in waiting {
+            let frames = self.frames(&stop.link, stop.thread, level, 1).await.map_err(|error| self.problem(error))?;
+            let Some(frame) = frames.first() else { continue };
+            let source = frame.file.as_ref().and_then(|file| self.program.sources.read(file).ok());
+            let here =
+                source.map(|file| Place::Source(Spot { file, line: frame.line, moved_from: None, function: None }));
+            lock(&self.breakpoints)
+                .get(wanted.id)
+                .into_iter()
+                .for_each(|own| (own.place, own.binding) = (here.clone(), Binding::default()));
+            self.start_watch(&wanted, &stop, frame).await.map_err(|error| self.problem(error))?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn start_watch(&self, wanted: &Wanted, stop: &Stop, frame: &Frame) -> Result<(), Error> {
+        let (link, expression) = (&stop.link, wanted.request.watch.as_deref().unwrap_or_default());
+        let mut variables = self.variables.clone();
+        variables.set("id", wanted.id).set("frame", frame.id).set("expression", expression);
+        self.drop_unwanted_watches(link, frame).await?;
+        let others = lock(&link.watches).iter().filter(|id| **id != wanted.id).count();
+        let answer = match &self.adapter.profile.watch {
+            None => format!("the profile of {} has no watches", self.adapter.name),
+            Some(how) if how.most.is_some_and(|most| others >= most) => {
+                format!("the processor holds only {others} watches")
+            }
+            Some(how) => {
+                if let Some(prepare) = how.prepare.as_ref().filter(|_| lock(&link.watches).is_empty()) {
+                    self.watch_command(link, frame, prepare, &variables).await?;
+                }
+                self.watch_command(link, frame, &how.start, &variables).await?
+            }
+        };
+        let watching = match answer.as_str() {
+            "local" => Watching::Local,
+            "lasting" => Watching::Lasting,
+            why => {
+                self.note(format!("Cannot watch {expression}: {}", why.lines().last().unwrap_or_default()));
+                Watching::Failed
+            }
+        };
+        lock(&link.watches).extend((watching != Watching::Failed).then_some(wanted.id));
+        lock(&self.breakpoints).get(wanted.id).into_iter().for_each(|own| own.watching = watching);
+        if wanted.watching == Watching::No && watching != Watching::Failed {
+            self.check_lines(expression, stop);
+        }
+        self.place(link).await
+    }
+
+    /// Makes the watches' test the condition of each statement in the files that could make the change.
+    fn check_lines(&self, expression: &str, stop: &Stop) {
+        let Some(template) = self.adapter.profile.watch.as_ref().and_then(|how| how.line_condition.as_ref()) else {
+            return;
+        };
+        let sources = &self.program.sources;
+        let words = expression.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let name = words.rev().find(|word| word.starts_with(|c: char| !c.is_ascii_digit())).unwrap_or_default();
+        let on_stack = stop.shown().into_iter().filter_map(|frame| sources.read(frame.file.as_ref()?).ok());
+        let mut breakpoints = lock(&self.breakpoints);
+        let is_check = |wanted: &&Wanted| matches!(wanted.action, Action::CheckWatches);
+        let mut done: BTreeSet<PathBuf> = breakpoints
+            .all
+            .iter()
+            .filter(is_check)
+            .filter_map(|wanted| Some(wanted.spot()?.file.path.clone()))
+            .collect();
+        for file in on_stack.chain(sources.files_mentioning(name, false)).filter(|file| done.insert(file.path.clone()))
+        {
+            let lines = file.statements();
+            if breakpoints.all.len() + lines.len() > MAX_CHECKED_LINES {
+                self.note(format!(
+                    "Too much source to check: a write in {} is seen only when its caller goes on.",
+                    sources.display(&file.path)
+                ));
+                continue;
+            }
+            for line in lines {
+                let condition =
+                    Some(Variables::default().set_path("file", &file.path).set("line", line).text(template));
+                let place = Place::Source(Spot { file: file.clone(), line, moved_from: None, function: None });
+                let id =
+                    breakpoints.add_own(Some(place), Request { condition, ..Request::default() }, Action::CheckWatches);
+                breakpoints.get(id).into_iter().for_each(|own| own.is_condition_proven = true);
+            }
+        }
+    }
+
+    /// A running program takes no commands, so a removed watch goes at the next stop.
+    async fn drop_unwanted_watches(&self, link: &Link, frame: &Frame) -> Result<(), Error> {
+        let Some(how) = &self.adapter.profile.watch else { return Ok(()) };
+        let started = lock(&link.watches).clone();
+        for id in
+            started.into_iter().filter(|id| lock(&self.breakpoints).get(*id).is_none_or(|wanted| wanted.is_spent()))
+        {
+            self.watch_command(link, frame, &how.remove, Variables::default().set("id", id)).await?;
+            lock(&link.watches).remove(&id);
+        }
+        Ok(())
+    }
+
+    /// The changes since the last stop, each with its watch.
+    pub(super) async fn take_writes(&self, stop: &Stop) -> Result<Vec<(Wanted, Write)>, Error> {
+        let is_watching = !lock(&stop.link.watches).is_empty();
+        let Some((how, top)) =
+            self.adapter.profile.watch.as_ref().zip(stop.stack.frames.first()).filter(|_| is_watching)
+        else {
+            return Ok(Vec::new());
+        };
+        self.drop_unwanted_watches(&stop.link, top).await?;
+        let answer = self.watch_command(&stop.link, top, &how.take, &Variables::default()).await?;
+        let parse = |record: &str| {
+            let [id, file, line, old, new] = record.split('\u{1f}').collect::<Vec<_>>()[..] else { return None };
+            let mut breakpoints = lock(&self.breakpoints);
+            let wanted = breakpoints.get(id.parse().ok()?)?;
+            let expression = wanted.request.watch.clone()?;
+            let mut write = Write {
+                expression,
+                file: PathBuf::from(file).canonicalize().ok(),
+                line: line.parse().unwrap_or(0),
+                old: old.into(),
+                new: new.into(),
+            };
+            // A write inside memcpy belongs to the line that called it.
+            let caller = stop.stack.frames.iter().find(|frame| frame.is_project);
+            if let Some(caller) =
+                caller.filter(|_| !write.file.as_ref().is_some_and(|file| self.program.sources.is_project(file)))
+            {
+                (write.file, write.line) = (caller.file.clone(), caller.line);
+            }
+            // What a local held before its declaration is garbage.
+            let source = write.file.as_ref().and_then(|file| self.program.sources.read(file).ok());
+            let local = write.expression.split(['.', '[']).next().unwrap_or_default();
+            if source.is_some_and(|source| {
+                source.is_unset(local, write.line, wanted.hits == 0) && !source.globals().contains(local)
+            }) && wanted.watching == Watching::Local
+            {
+                write.old = "(unset)".into();
+            }
+            [&write.old, &write.new]
+                .iter()
+                .for_each(|value| self.program.sources.secrets.learn_value(&write.expression, value));
+            Some((wanted.clone(), write))
+        };
+        Ok(answer.split('\u{1e}').filter_map(parse).collect())
+    }
+}

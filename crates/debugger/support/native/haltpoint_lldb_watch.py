@@ -1,0 +1,75 @@
+"""Hardware watchpoints in lldb, with the old value and the line that wrote. Loaded at the first watch."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import lldb
+
+
+class Watch:
+    def __init__(self, frame: Any, value: Any, point: Any) -> None:
+        self.address, self.kind, self.point = value.GetLoadAddress(), value.GetType(), point
+        # A local's place is used for other things once its frame has ended.
+        thread = frame.GetThread()
+        frames = thread if self.address >= thread.GetFrameAtIndex(0).GetSP() - 128 else ()
+        self.owner = next(((thread, f.GetCFA(), f.GetFunctionName()) for f in frames if self.address < f.GetCFA()), None)
+        self.text = self.read(frame.GetThread().GetProcess().GetTarget())
+
+    def read(self, target: Any) -> str:
+        value = target.CreateValueFromAddress("value", lldb.SBAddress(self.address, target), self.kind)
+        fields = ", ".join(f"{child.GetName()}: {child.GetValue()}" for child in value)
+        text = str(value.GetValue() or value.GetSummary() or f"{{{fields}}}")
+        return hex(int(text, 16)) if text.startswith("0x") else text
+
+    def is_alive(self) -> bool:
+        return self.owner is None or any((f.GetCFA(), f.GetFunctionName()) == self.owner[1:] for f in self.owner[0])
+
+
+watches: dict[int, Watch] = {}
+
+
+def remove(context: Any, number: int) -> str:
+    if number in watches:
+        context.target.DeleteWatchpoint(watches.pop(number).point.GetID())
+    return ""
+
+
+def start(context: Any, number: int, expression: str) -> str:
+    if number not in watches or not watches[number].is_alive():
+        remove(context, number)
+        value = context.frame.GetValueForVariablePath(expression)
+        value = value if value.GetError().Success() else context.frame.EvaluateExpression(expression)
+        if value.GetError().Fail():
+            return str(value.GetError().GetCString()).strip().splitlines()[0]
+        if value.GetLoadAddress() == lldb.LLDB_INVALID_ADDRESS or value.GetByteSize() > 8:
+            return f"it must be in memory and at most 8 bytes, and is {value.GetByteSize()}; watch a field or an element"
+        error = lldb.SBError()
+        point = context.target.WatchAddress(value.GetLoadAddress(), value.GetByteSize(), False, True, error)
+        if error.Fail():
+            return str(error.GetCString())
+        watches[number] = Watch(context.frame, value, point)
+    return "local" if watches[number].owner else "lasting"
+
+
+def take(context: Any) -> str:
+    # The stop comes after the instruction that wrote.
+    place = context.target.ResolveLoadAddress(context.thread.GetFrameAtIndex(0).GetPC() - 1).GetLineEntry()
+    writes = []
+    for number, watch in list(watches.items()):
+        old, watch.text = watch.text, watch.read(context.target)
+        if not watch.is_alive():
+            remove(context, number)
+        elif old != watch.text:
+            writes.append("\x1f".join(map(str, (number, place.GetFileSpec().fullpath, place.GetLine(), old, watch.text))))
+    return "\x1e".join(writes)
+
+
+def command(debugger: Any, argument: str, context: Any, result: Any, _: object) -> None:
+    name, *arguments = json.loads(argument)
+    result.Print("\x1d" + globals()[name](context, *arguments))
+
+
+def __lldb_init_module(debugger: Any, _: object) -> None:
+    debugger.HandleCommand(f"command script add --overwrite -f {__name__}.command haltpoint-watch")

@@ -1,0 +1,88 @@
+"""Finds the lines that change a variable, an attribute or an item, by reading it again after every line.
+
+Record: W, thread, file, line, old, new, then the site's expressions.
+"""
+
+from __future__ import annotations
+
+from . import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+UNSET = "(unset)"
+
+
+class Watch:
+    """An expression, as one frame sees it. Holding the frame keeps its names alive after it has returned."""
+
+    def __init__(self, expression: str) -> None:
+        self.read = wire.reader(expression, in_detail=True)
+        self.is_variable = expression.strip().isidentifier()
+        self.frame: FrameType | None = None
+        self.text = UNSET
+
+    def bind(self, frame: FrameType) -> None:
+        """A local is followed into the next call once its own has ended. An object stays the first one met."""
+        caller: FrameType | None = frame
+        while caller and caller is not self.frame:
+            caller = caller.f_back
+        if self.frame is None or (self.is_variable and caller is None):
+            self.frame = frame
+            self.change()
+
+    def change(self) -> tuple[str, str] | None:
+        if self.frame is None:
+            return None
+        old, new = self.text, self.read(self.frame.f_globals, self.frame.f_locals)
+        self.text = UNSET if new.startswith("<error") else new
+        return (old, self.text) if self.text != old else None
+
+
+def start(spec: dict[str, Any]) -> None:
+    site, watch = spec["sites"][0], Watch(spec["watch"])
+    readers = wire.readers(site)
+    # The project line that each thread is running, which is the one to blame for a change.
+    running: dict[str, tuple[FrameType, int]] = {}
+    kinds: dict[str, tuple[bool, bool]] = {}
+
+    def kind_of(frame: FrameType) -> tuple[bool, bool]:
+        """Whether its lines are followed, and whether it is the site's file."""
+        name = frame.f_code.co_filename
+        if name not in kinds:
+            path = wire.real_path(name)
+            is_library = name[:1] == "<" or any(marker in path for marker in spec["libraries"])
+            kinds[name] = (not is_library or path == site["file"], path == site["file"])
+        return kinds[name]
+
+    def report(thread: str) -> None:
+        change = watch.change()
+        if change and watch.frame and thread in running:
+            writer, line = running[thread]
+            names = {**watch.frame.f_globals, **watch.frame.f_locals, **writer.f_locals}
+            values = [read({**writer.f_globals, **names}, names) for read in readers]
+            wire.send(["W", thread, wire.real_path(writer.f_code.co_filename), str(line), *change, *values])
+            if site["halts"] and values[0] == "True":
+                wire.halt()
+
+    def on_event(frame: FrameType, event: str, arg: Any) -> Any:
+        is_followed, is_site = kind_of(frame)
+        if not is_followed:
+            return None
+        thread = wire.thread_label()
+        report(thread)
+        is_entry = event == "call" and frame.f_code.co_name == site["function"]
+        if is_site and (is_entry or (event == "line" and frame.f_lineno == site["line"] and not site["function"])):
+            if watch.frame is None:
+                wire.send(["A"])
+            watch.bind(frame)
+        current: FrameType | None = frame.f_back if event == "return" else frame
+        while current and not kind_of(current)[0]:
+            current = current.f_back
+        if current:
+            running[thread] = current, current.f_lineno
+        return on_event
+
+    wire.trace_all_threads(on_event)

@@ -1,0 +1,44 @@
+//! `profile`.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+const PYTHON: &str = "import threading, time\ndef heavy():\n    return sum(range(300_000))  # HEAVY\ndef light():\n    return sum(range(20_000))\n\
+    threading.Thread(target=lambda: time.sleep(99), daemon=True).start()\nwhile True:\n    heavy()\n    light()\n";
+const C: &str = "#include <pthread.h>\n#include <unistd.h>\nvolatile long sink;\nvoid heavy(void) {\n    for (int i = 0; i < 3000000; i++) sink += i; /* HEAVY */\n}\n\
+    void light(void) {\n    for (int i = 0; i < 200000; i++) sink += i;\n}\nvoid *idle(void *arg) { sleep(99); return arg; }\n\
+    int main(void) {\n    pthread_t thread;\n    pthread_create(&thread, 0, idle, 0);\n    for (;;) { heavy(); light(); }\n}\n";
+
+#[test]
+fn the_hot_function_and_line_come_first_and_a_waiting_thread_does_not_count() {
+    let project = Project::with(&[("main.py", PYTHON), ("main.c", C)]);
+    let mut client = project.serve();
+    for (program, adapter) in
+        [("main.py", None)].into_iter().chain(native_adapters().into_iter().map(|adapter| ("main.c", Some(adapter))))
+    {
+        let profile = client.call("profile", json!({ "program": program, "adapter": adapter, "durationMs": 3000 }));
+        assert_eq!(
+            (&profile["functions"][0]["function"], &profile["lines"][0]["line"]),
+            (&json!("heavy"), &json!(project.line(program, "HEAVY"))),
+            "{profile}"
+        );
+        assert!(
+            profile["samples"].as_u64() >= Some(5) && !profile["functions"].to_string().contains("idle"),
+            "{profile}"
+        );
+    }
+}
+
+#[test]
+fn memory_finds_the_heaviest_site_though_it_is_freed_before_the_end() {
+    let text = "import json, time\ndef load():\n    small = [0] * 1000\n    rows = json.loads('[' + '\"some text\",' * 100_000 + '0]')  # HEAVY\n    time.sleep(0.5)\nload()\n";
+    let project = Project::with(&[("main.py", text), ("main.c", C)]);
+    let mut client = project.serve();
+    let top = client.call("profile", json!({ "program": "main.py", "kind": "memory" }))["lines"][0].take();
+    assert!(top["line"] == 4 && top["function"] == "load" && top["bytes"].as_u64() > Some(4_000_000), "{top}");
+    assert_has(
+        client.error("profile", json!({ "program": "main.c", "kind": "memory" })),
+        &["not available for c", "kind cpu"],
+    );
+}

@@ -1,0 +1,88 @@
+//! `trace` at functions.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+use crate::trace_lines::examples;
+
+#[test]
+fn the_examples_function_is_one_short_reply_that_shows_the_bug() {
+    let project = Project::with_examples();
+    let mut client = project.serve_text();
+    for (program, _, adapter) in examples() {
+        let reply = client.text("trace", json!({ "program": program, "adapter": adapter, "at": "score" }));
+        assert!(reply.len() <= 1500, "{reply}");
+        assert_has(
+            &reply,
+            &["1 call, exited 0", "call 1 score(", "returned 61", "total += points * combo", "round 7:"],
+        );
+        let zero_round = reply.lines().find(|line| line.contains("round 3:")).unwrap();
+        assert!(zero_round.contains("points=0") && !zero_round.contains("combo="), "{reply}");
+    }
+}
+
+const PYTHON: &str = "def walk(n):\n    total = 0\n    for i in range(n):\n        if i == 20:\n            total = -total\n        total += i\n    return total\n\
+    def fact(n):\n    if n < 2:\n        return 1\n    return n * fact(n - 1)\nwalk(3)\nwalk(40)\nfact(30)\n";
+const C: &str = "int walk(int n) {\n    int total = 0;\n    for (int i = 0; i < n; i++) {\n        if (i == 20)\n            total = -total;\n        total += i;\n    }\n    return total;\n}\n\
+    long fact(int n) {\n    if (n < 2)\n        return 1;\n    return n * fact(n - 1);\n}\nint main(void) {\n    walk(3);\n    walk(40);\n    fact(30);\n}\n";
+const RUST: &str = "fn walk(n: i32) -> i32 {\n    let mut total = 0;\n    for i in 0..n {\n        if i == 20 {\n            total = -total;\n        }\n        total += i;\n    }\n    total\n}\n\
+    fn fact(n: i32) -> i64 {\n    if n < 2 {\n        return 1;\n    }\n    fact(n - 1).wrapping_mul(n as i64)\n}\nfn main() {\n    walk(3);\n    walk(40);\n    fact(30);\n}\n";
+
+#[test]
+fn loops_and_recursion_fold_and_when_picks_the_call() {
+    let project = Project::with(&[("main.py", PYTHON), ("main.c", C), ("main.rs", RUST)]);
+    let mut client = project.serve();
+    let native =
+        native_adapters().into_iter().flat_map(|adapter| [("main.c", Some(adapter)), ("main.rs", Some(adapter))]);
+    for (program, adapter) in [("main.py", None)].into_iter().chain(native) {
+        eprintln!("under {adapter:?}, {program}");
+        let walk = client.call(
+            "trace",
+            json!({ "program": program, "adapter": adapter, "at": "walk", "when": "n > 3", "timeoutMs": 60_000 }),
+        );
+        assert_eq!((&walk["hits"], &walk["reached"], list(&walk["calls"]).len()), (&json!(1), &json!(2), 1), "{walk}");
+        let call = &walk["calls"][0];
+        assert_eq!(
+            (&call["call"], &call["arguments"], &call["returned"]),
+            (&json!(2), &json!({ "n": "40" }), &json!("400")),
+            "{call}"
+        );
+        let the_loop =
+            list(&call["steps"]).iter().find(|step| step["roundCount"] == 40).unwrap_or_else(|| panic!("{call}"));
+        let shown: Vec<&Value> = list(&the_loop["rounds"]).iter().map(|round| &round["round"]).collect();
+        assert_eq!(shown, [1, 2, 3, 21, 39, 40], "the ends, and the round that took another path");
+
+        let fact =
+            client.call("trace", json!({ "program": program, "adapter": adapter, "at": "fact", "timeoutMs": 60_000 }));
+        let deepest = list(&fact["calls"]).last().unwrap();
+        assert_eq!(
+            (&fact["hits"], &deepest["depth"], &deepest["arguments"]["n"], &deepest["returned"]),
+            (&json!(30), &json!(29), &json!("1"), &json!("1")),
+            "{fact}"
+        );
+        assert!(list(&fact["calls"]).len() < 30);
+    }
+}
+
+#[test]
+fn a_crash_inside_a_call_keeps_its_lines() {
+    let project = Project::with(&[(
+        "main.c",
+        "int get(int *p, int n) {\n    n++;\n    n += *p;\n    return n;\n}\nint main(void) { return get(0, 1); }\n",
+    )]);
+    for adapter in native_adapters() {
+        let reply = project.serve_text().text("trace", json!({ "program": "main.c", "adapter": adapter, "at": "get" }));
+        assert_has(reply, &["SIGSEGV", "get(p=0x0, n=1) had not returned", "n=2", "3 n += *p;"]);
+    }
+}
+
+#[test]
+fn many_long_calls_still_fit_and_keep_the_last_one() {
+    let body: String = (0..60).map(|at| format!("        value_{at} = str(i + n) * 30\n")).collect();
+    let project = Project::with(&[(
+        "main.py",
+        &format!("def big(n):\n    for i in range(9):\n{body}for n in range(50):\n    big(n)\n"),
+    )]);
+    let reply = project.serve_text().text("trace", json!({ "program": "main.py", "at": "big" }));
+    assert_has(reply, &["50 calls", "call 50 big(n=49)", "left out"]);
+}

@@ -1,0 +1,80 @@
+//! `trace` with `watch`, and watch breakpoints.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+const PYTHON: &str = "class Account:\n    balance = 0\ndef pay(target, n):\n    target.balance += n  # PAY\ndef wipe(target):\n    vars(target).update(balance=0)  # WIPE\n\
+    def count(n):\n    total = 100\n    for i in range(n):\n        total += 1  # COUNT\n    return total\n\
+    def main():\n    account = Account()\n    pay(account, 5)  # FIRST\n    pay(account, 7)\n    wipe(account)\n    count(1)\n    count(2)\n    print()\nmain()\n";
+const C: &str = "#include <string.h>\nstruct account { int balance; };\nvoid pay(struct account *target, int n) {\n    target->balance += n; /* PAY */\n}\n\
+    void wipe(struct account *target, int size) {\n    memset(target, 0, size); /* WIPE */\n}\n\
+    int count(int n) {\n    int total = 100;\n    for (int i = 0; i < n; i++)\n        total += 1; /* COUNT */\n    return total;\n}\n\
+    int main(void) {\n    struct account account = {0};\n    pay(&account, 5); /* FIRST */\n    pay(&account, 7);\n    wipe(&account, sizeof account);\n    count(1);\n    pay(&account, 0);\n    count(2);\n}\n";
+
+fn ways() -> Vec<(&'static str, Option<&'static str>)> {
+    let through = |adapter| (if adapter == "debugpy" { "main.py" } else { "main.c" }, Some(adapter));
+    [("main.py", None)].into_iter().chain(adapters(&["debugpy", "gdb", "lldb-dap"]).into_iter().map(through)).collect()
+}
+
+#[test]
+fn each_change_has_its_line_and_both_values_even_through_an_alias_or_a_library() {
+    let project = Project::with(&[("main.py", PYTHON), ("main.c", C)]);
+    let mut client = project.serve();
+    for (program, adapter) in ways() {
+        let place = |text: &str| format!("{program}:{}", project.line(program, text));
+        let table = client.call(
+            "trace",
+            json!({ "program": program, "adapter": adapter, "watch": "account.balance", "at": place("FIRST") }),
+        );
+        assert_eq!(
+            table["rows"],
+            json!([["1", place("PAY"), "0", "5"], ["2", place("PAY"), "5", "12"], ["3", place("WIPE"), "12", "0"]]),
+            "{adapter:?}"
+        );
+
+        let local =
+            client.call("trace", json!({ "program": program, "adapter": adapter, "watch": "total", "at": "count" }));
+        assert_eq!(
+            column(&local, "new"),
+            ["100", "101", "100", "101", "102"],
+            "{adapter:?}: a local is followed into the next call, and no further"
+        );
+        assert_eq!(column(&local, "old")[..3], ["(unset)", "100", "(unset)"], "{adapter:?}");
+
+        let unknown =
+            client.call("trace", json!({ "program": program, "adapter": adapter, "watch": "nope", "at": "count" }));
+        assert_has(&unknown["notes"], &["nope"]);
+    }
+}
+
+#[test]
+fn a_watch_breakpoint_stops_after_the_write_and_can_be_removed() {
+    let project = Project::with(&[("main.py", PYTHON), ("main.c", C)]);
+    for (program, adapter) in ways().into_iter().skip(1) {
+        let mut client = project.serve();
+        client.call(
+            "start_debugging",
+            json!({ "program": program, "adapter": adapter, "breakpoints": [format!("{program}:FIRST")] }),
+        );
+        let set = client.call(
+            "set_breakpoints",
+            json!({ "add": [{ "watch": "account.balance", "hitCount": 2 }, { "watch": "total", "at": "count" }] }),
+        );
+        assert_eq!(set["breakpoints"][1]["state"], "bound", "{set}");
+        let stop = client.resume("continue");
+        assert_eq!(
+            (&stop["reason"], &stop["writtenAt"]),
+            (&json!("watch"), &json!(project.line(program, "PAY"))),
+            "{adapter:?}"
+        );
+        assert_eq!(
+            (&stop["was"]["account.balance"], &stop["variables"]["account.balance"]),
+            (&json!("5"), &json!("12")),
+            "{adapter:?}"
+        );
+        assert_eq!(client.resume("continue")["variables"]["total"], "100", "{adapter:?}");
+        client.call("set_breakpoints", json!({ "remove": ["total"] }));
+        assert_eq!(client.resume("continue")["exitCode"], 0, "{adapter:?}");
+    }
+}

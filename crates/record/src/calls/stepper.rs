@@ -1,0 +1,194 @@
+//! Follows calls by stepping, which any adapter can do. A step costs milliseconds, so it has a budget.
+//!
+//! One thread is followed at a time. Calls that other threads make meanwhile are counted.
+
+use std::sync::{Arc, Mutex};
+
+use debugger::breakpoints::{Action, Hit};
+use debugger::run::{Phase, Probe, RETURNED, Run, Step, Stop};
+use debugger::source::Place;
+use host::{Result, lock};
+use indexmap::IndexMap;
+use toolkit::Call;
+
+use super::{Changes, Event, Follower, Observer};
+use crate::ending::Ending;
+use crate::site::Site;
+use crate::subject::{Point, Subject};
+
+/// Past this many steps, calls give only their arguments and results; past this many calls, only a count.
+const MAX_STEPS: usize = 1500;
+const MAX_CALLS: usize = 200;
+
+struct Active {
+    call: (u64, usize),
+    /// The height of the stack in its frame.
+    depth: usize,
+    line: usize,
+    values: IndexMap<String, String>,
+    is_skipped: bool,
+}
+
+/// Shared with the breakpoints at the functions' entries.
+#[derive(Default)]
+struct Gate {
+    thread: Option<i64>,
+    entered: Option<(u64, usize)>,
+    calls: usize,
+}
+
+struct Stepper<'a, O> {
+    run: &'a Run,
+    sites: &'a [Site],
+    follower: &'a Mutex<Follower<O>>,
+    active: Vec<Active>,
+    steps: usize,
+}
+
+pub async fn follow<O: Observer>(
+    subject: Subject,
+    follower: &Arc<Mutex<Follower<O>>>,
+    call: &Call,
+    timeout_ms: Option<u64>,
+) -> Result<Ending> {
+    let (sites, gate) = (lock(follower).filter.sites.clone(), Arc::new(Mutex::new(Gate::default())));
+    let entry = |(index, site): (usize, &Site)| {
+        let (follower, gate) = (follower.clone(), gate.clone());
+        let sink = Arc::new(move |hit: Hit| {
+            let (mut follower, mut gate) = (lock(&follower), lock(&gate));
+            let Some(sample) = follower.filter.admit(index, "", hit.values.into_iter()) else { return false };
+            let is_free = gate.thread.is_none_or(|thread| Some(thread) == hit.thread)
+                && gate.calls < MAX_CALLS
+                && gate.entered.is_none();
+            if is_free || follower.filter.until.is_some() {
+                (gate.thread, gate.entered, gate.calls) = (hit.thread, Some((sample.number, index)), gate.calls + 1);
+            }
+            gate.entered == Some((sample.number, index))
+        });
+        let expressions = site.expressions()[..site.tests()].to_vec();
+        Point::at(Place::Source(site.spot.clone()), Action::Record { expressions, guards: 0, sink, may_stop: true })
+    };
+    let instrumented = subject.instrument(sites.iter().enumerate().map(entry).collect(), call, timeout_ms).await?;
+    let (run, deadline) = (instrumented.run.clone(), debugger::deadline(timeout_ms));
+    let mut stepper = Stepper { run: &run, sites: &sites, follower, active: Vec::new(), steps: 0 };
+    let mut phase = instrumented.begin(deadline).await?;
+    while let Phase::Stopped(stop) = &phase {
+        let entered = lock(&gate).entered.take();
+        if entered.is_none() && stop.reason != "step" {
+            break;
+        }
+        let next = stepper.arrive(stop, entered).await?;
+        if lock(follower).filter.until.is_some() {
+            break;
+        }
+        lock(&gate).thread.take_if(|_| next.is_none());
+        phase = match next {
+            _ if tokio::time::Instant::now() >= deadline => run.proceed(deadline).await?,
+            Some(step) => run.step(step, deadline).await?,
+            None => run.proceed(deadline).await?,
+        };
+    }
+    if stepper.steps >= MAX_STEPS {
+        run.note(format!("Stepping ended after {MAX_STEPS} lines. Pick calls with `when`, or trace one line."));
+    }
+    if lock(&gate).calls >= MAX_CALLS {
+        run.note(format!("Calls after the first {MAX_CALLS} were only counted. Pick them with `when`."));
+    }
+    instrumented.finish(&phase).await
+}
+
+impl<O: Observer> Stepper<'_, O> {
+    fn tell(&self, call: (u64, usize), event: Event, changes: Changes) {
+        lock(self.follower).pass_on(call, event, changes);
+    }
+
+    /// Reports what this stop shows, and gives the next move. `None` is to run on to the next call.
+    async fn arrive(&mut self, stop: &Stop, entered: Option<(u64, usize)>) -> Result<Option<Step>> {
+        let mut stack = stop.stack.clone();
+        self.run.deepen(&stop.link, stop.thread, &mut stack, |_| false).await?;
+        let (Some(top), depth) = (stack.frames.first(), stack.frames.len()) else { return Ok(None) };
+        let mut probe = Probe::new(self.run, &stop.link, stop.thread, top.clone()).at(stop);
+        probe.left = None;
+        let mut has_returned = false;
+        while let Some(done) =
+            self.active.pop_if(|active| active.depth > depth || active.depth == depth && entered.is_some())
+        {
+            // Deep in a recursion the run cannot tell which function a step has left, but here it is known.
+            let name = self.sites[done.call.1].spot.function.as_ref().map(|function| function.name.clone());
+            probe.left = name.filter(|_| done.depth == depth + 1 && (done.is_skipped || self.is_exit(&done)));
+            let value = if probe.left.is_some() { probe.locals().await?.shift_remove(RETURNED) } else { None };
+            self.tell(done.call, Event::Return(value), Vec::new());
+            (probe.left, has_returned) = (None, true);
+        }
+        if let Some(call) = entered {
+            let mut active = Active { call, depth, line: 0, values: IndexMap::new(), is_skipped: false };
+            let changes = self.read(&mut probe, &mut active).await?;
+            self.tell(
+                call,
+                Event::Begin {
+                    site: call.1,
+                    number: call.0,
+                    thread: stop.thread.to_string(),
+                    depth: self.active.len(),
+                },
+                changes,
+            );
+            self.active.push(active);
+        }
+        let Some(mut active) = self.active.pop() else { return Ok(None) };
+        let function = self.sites[active.call.1].spot.function.as_ref();
+        let is_header = entered.is_some()
+            && function.is_some_and(|function| top.line <= function.line && function.end > function.line);
+        let is_mid_line = has_returned && top.line == active.line;
+        if active.depth == depth && !active.is_skipped && !is_header && !is_mid_line {
+            let changes = if entered.is_some() { Vec::new() } else { self.read(&mut probe, &mut active).await? };
+            (active.line, active.is_skipped, self.steps) = (top.line, self.steps >= MAX_STEPS, self.steps + 1);
+            self.tell(active.call, if active.is_skipped { Event::Skip } else { Event::Line(top.line) }, changes);
+        }
+        let leaves = active.depth < depth || active.is_skipped || self.is_exit(&active);
+        self.active.push(active);
+        Ok(Some(if leaves { Step::Return } else { Step::Over }))
+    }
+
+    /// Only a step out gives the return value, so the last line is left by one.
+    fn is_exit(&self, active: &Active) -> bool {
+        let spot = &self.sites[active.call.1].spot;
+        let code = spot.file.code(active.line);
+        code == "return"
+            || code.starts_with("return ")
+            || code.starts_with("return;")
+            || code.starts_with('}') && spot.function.as_ref().is_some_and(|function| function.end == active.line)
+    }
+
+    async fn read(&self, probe: &mut Probe<'_>, active: &mut Active) -> Result<Changes> {
+        let site = &self.sites[active.call.1];
+        let mut now = probe.locals().await?;
+        let secrets = site.secrets.iter().filter(|_| active.values.is_empty());
+        for expression in site.columns.iter().chain(secrets) {
+            if !now.contains_key(expression) {
+                now.insert(expression.clone(), probe.evaluate(expression, None).await?);
+            }
+        }
+        // What a line stores through a pointer shows in no local.
+        let store = debugger::pattern!(r"(?-u)^(\*+\w+|\w+(?:(?:->|\.)\w+|\[[\w +*-]+\])+) *(?:[-+*/%|&^]|<<|>>)?= ")
+            .captures(site.spot.file.code(active.line));
+        let is_unseen = |target: &&str| {
+            let root = target.trim_start_matches('*').split(['-', '.', '[']).next().unwrap_or_default();
+            !target.contains("++")
+                && !target.contains("--")
+                && now.get(root).is_some_and(|value| value.starts_with("0x") && !value.contains(' '))
+        };
+        let stored = store.as_ref().and_then(|store| store.get(1)).map(|target| target.as_str()).filter(is_unseen);
+        let mut changes: Changes = now
+            .iter()
+            .filter(|(name, value)| active.values.get(*name) != Some(value))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
+        if let Some(target) = stored {
+            changes.push((target.into(), probe.evaluate(target, None).await?));
+        }
+        // One that has gone out of scope is new when it comes back.
+        active.values = now;
+        Ok(changes)
+    }
+}

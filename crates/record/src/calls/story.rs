@@ -1,0 +1,167 @@
+//! Keeps the calls that are worth showing: the first few and the last line by line, the deepest of a recursion, the
+//! last that raised, and the next few by their arguments and result alone.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::folding::{Folder, Shape, Step};
+use super::report::{CallReport, CallsReport};
+use super::{Changes, Event, Observer, changes};
+use crate::site::Site;
+
+const DEFAULT_DETAILED: usize = 3;
+const MAX_DETAILED: usize = 100;
+const BRIEF: usize = 16;
+
+struct Story {
+    report: CallReport,
+    site: usize,
+    /// Its place among the calls that were followed.
+    rank: usize,
+    values: HashMap<String, String>,
+    /// The line that is running.
+    step: Option<Step>,
+    folder: Folder,
+}
+
+pub struct Stories {
+    sites: Vec<(Site, Shape)>,
+    detailed: usize,
+    followed: usize,
+    active: HashMap<u64, Story>,
+    kept: BTreeMap<u64, CallReport>,
+    /// The last, the deepest and the last that raised.
+    notable: [Option<CallReport>; 3],
+}
+
+impl Stories {
+    pub fn new(sites: &[Site], limit: Option<usize>) -> Self {
+        let shaped = |site: &Site| Some((site.clone(), Shape::of(&site.spot.file, site.spot.function.as_ref()?)));
+        Self {
+            sites: sites.iter().filter_map(shaped).collect(),
+            detailed: limit.map_or(DEFAULT_DETAILED, |limit| limit.clamp(1, MAX_DETAILED)),
+            followed: 0,
+            active: HashMap::new(),
+            kept: BTreeMap::new(),
+            notable: Default::default(),
+        }
+    }
+
+    fn begin(&mut self, index: usize, mut report: CallReport, changes: Changes) {
+        let Some((site, _)) = self.sites.get(index) else { return };
+        report.function = site.spot.function.as_ref().map(|function| function.name.clone()).unwrap_or_default();
+        let is_argument = |(name, value): &&(String, String)| {
+            !site.unasked.contains(name)
+                && !value.starts_with("<error: Name")
+                && !(site.columns.contains(name) && value.starts_with("<error"))
+        };
+        report.arguments = changes.iter().filter(is_argument).cloned().collect();
+        let story = Story {
+            report,
+            site: index,
+            rank: self.followed,
+            values: changes.into_iter().collect(),
+            step: None,
+            folder: Folder::default(),
+        };
+        self.followed += 1;
+        self.active.insert(story.report.call, story);
+    }
+
+    fn end(&mut self, mut story: Story) {
+        story.close_step(&self.sites[story.site]);
+        let Story { mut report, rank, folder, site, .. } = story;
+        (report.steps, report.site) = (folder.finish(), site);
+        let key = |kind: usize, report: &CallReport| match kind {
+            0 => Some(report.call),
+            1 => Some(report.depth as u64).filter(|depth| *depth > 0),
+            // An exception is raised in the innermost call that it passes through.
+            _ => report.raised.as_ref().map(|_| report.call),
+        };
+        for (kind, slot) in self.notable.iter_mut().enumerate() {
+            if key(kind, &report) > slot.as_ref().and_then(|kept| key(kind, kept)) {
+                *slot = Some(report.clone());
+            }
+        }
+        if rank < self.detailed + BRIEF {
+            report.steps.truncate(if rank < self.detailed { usize::MAX } else { 0 });
+            self.kept.insert(report.call, report);
+        }
+    }
+
+    pub fn report(&mut self) -> CallsReport {
+        for (_, mut story) in std::mem::take(&mut self.active) {
+            story.report.is_unfinished = true;
+            self.end(story);
+        }
+        let mut kept = std::mem::take(&mut self.kept);
+        kept.extend(std::mem::take(&mut self.notable).into_iter().flatten().map(|report| (report.call, report)));
+        let mut calls: Vec<CallReport> = kept.into_values().collect();
+        let has_threads = calls.iter().any(|call| call.thread != calls[0].thread);
+        for call in &mut calls {
+            call.thread.take_if(|_| !has_threads);
+            let file = &self.sites[call.site].0.spot.file;
+            call.visit_steps(&mut |step| {
+                step.code = step.round_count.is_none().then(|| file.line(step.line).trim().into())
+            });
+        }
+        let mut report = CallsReport { calls, are_lines_left_out: false };
+        report.give_code_once();
+        report
+    }
+}
+
+impl Story {
+    fn close_step(&mut self, (site, shape): &(Site, Shape)) {
+        // A lone brace runs nothing that a reader knows of.
+        let says_something =
+            |step: &Step| !step.changed.is_empty() || !matches!(site.spot.file.code(step.line), "{" | "}" | "};");
+        if let Some(step) = self.step.take().filter(says_something) {
+            self.folder.push(step, shape);
+        }
+    }
+}
+
+impl Observer for Stories {
+    fn see(&mut self, call: u64, event: Event, changes: Changes) {
+        if let Event::Begin { site, number, thread, depth } = event {
+            let thread =
+                Some(thread.split_once(' ').map_or(thread.clone(), |(pid, name)| format!("{name}, pid {pid}")));
+            return self.begin(site, CallReport { call: number, thread, depth, ..CallReport::default() }, changes);
+        }
+        let Some(story) = self.active.get_mut(&call) else { return };
+        let site @ (_, shape) = &self.sites[story.site];
+        for (name, value) in changes.into_iter().filter(|(_, value)| !value.starts_with("<error: Name")) {
+            if let Some(step) = &mut story.step {
+                step.changed.extend(changes::narrow(&name, story.values.get(&name).map(String::as_str), &value));
+            }
+            story.values.insert(name, value);
+        }
+        match event {
+            Event::Begin { .. } => {}
+            Event::Line(line) => {
+                // A statement of several lines is one step.
+                let start = shape.statement(line);
+                if !story
+                    .step
+                    .as_ref()
+                    .is_some_and(|step| step.line == start && (start != line || !shape.is_loop(start)))
+                {
+                    story.close_step(site);
+                    story.step = Some(Step { line: start, ..Step::default() });
+                }
+            }
+            Event::Yield(value) => story.step.iter_mut().for_each(|step| step.yielded = Some(value.clone())),
+            Event::Skip => story.report.is_cut = true,
+            Event::Return(_) | Event::Raise(_) => {
+                (story.report.returned, story.report.raised) = match event {
+                    Event::Raise(error) => (None, Some(error)),
+                    Event::Return(value) => (value, None),
+                    _ => (None, None),
+                };
+                if let Some(story) = self.active.remove(&call) {
+                    self.end(story);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,377 @@
+//! `profile`: where CPU time goes, or memory is held. Python is sampled from inside; anything else by pausing it.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use debugger::pattern;
+use debugger::run::{Phase, Run, Stop};
+use debugger::session::Sessions;
+use debugger::source::Sources;
+use debugger::target::Target;
+use host::{Problem, Result, lock};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::Instant;
+use toolkit::{Call, Effect, Report, Tool, text};
+
+use crate::collector::{self, Listener};
+use crate::ending::Ending;
+use crate::subject::Subject;
+
+const DEFAULT_DURATION_MS: u64 = 10_000;
+/// How long the program runs between two pauses, on average. The spread keeps a periodic program from hiding.
+const RUN_MICROSECONDS: std::ops::Range<u64> = 1000..5000;
+const MAX_THREADS: usize = 32;
+const MAX_ENTRIES: usize = 8;
+const FEW_SAMPLES: u64 = 30;
+
+pub struct Profile(pub Arc<Sessions>);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum Kind {
+    #[default]
+    Cpu,
+    Memory,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Args {
+    #[serde(flatten)]
+    target: Target,
+    /// Default cpu. memory is for Python.
+    #[serde(default)]
+    kind: Kind,
+    /// The longest that the program is sampled for. Default 10000.
+    #[schemars(extend("x-alias" = "timeoutMs"))]
+    duration_ms: Option<u64>,
+    /// Sample this open debug session, in place of a target.
+    session_id: Option<String>,
+}
+
+struct Frame {
+    file: Option<PathBuf>,
+    line: usize,
+    function: String,
+}
+
+#[derive(Default)]
+struct Weight {
+    own: u64,
+    total: u64,
+    blocks: u64,
+    /// The library function that most of a line's weight was in.
+    inside: HashMap<String, u64>,
+}
+
+/// Weights by project line and function. What a library does counts for the project line that called it.
+struct Tally {
+    sources: Arc<Sources>,
+    is_project: HashMap<PathBuf, bool>,
+    samples: u64,
+    waiting: u64,
+    total: u64,
+    lines: HashMap<(Option<PathBuf>, usize), Weight>,
+    functions: HashMap<(Option<PathBuf>, String), Weight>,
+}
+
+impl Tally {
+    fn add(&mut self, weight: u64, blocks: u64, stack: &[Frame]) {
+        let mut is_project =
+            |file: &Path| *self.is_project.entry(file.into()).or_insert_with(|| self.sources.is_project(file));
+        let project: Vec<usize> =
+            (0..stack.len()).filter(|at| stack[*at].file.as_deref().is_some_and(&mut is_project)).collect();
+        let is_ours = |frame: &Frame| {
+            frame.file.as_ref().is_some_and(|file| file.to_string_lossy().contains(debugger::adapter::support::MARKER))
+        };
+        let at = project.first().copied().unwrap_or(0);
+        let Some(top) = stack.get(at).filter(|_| !is_ours(&stack[0])) else { return };
+        (self.samples, self.total) = (self.samples + blocks.max(1), self.total + weight);
+        let line = self.lines.entry((top.file.clone(), top.line)).or_default();
+        (line.own, line.blocks) = (line.own + weight, line.blocks + blocks);
+        if let Some(callee) =
+            at.checked_sub(1).map(|callee| &stack[callee]).filter(|callee| !callee.function.is_empty())
+        {
+            *line.inside.entry(callee.function.clone()).or_default() += weight;
+        }
+        self.functions.entry((top.file.clone(), top.function.clone())).or_default().own += weight;
+        let callers: HashSet<_> =
+            project.iter().chain([&at]).map(|at| (stack[*at].file.clone(), stack[*at].function.clone())).collect();
+        callers.into_iter().for_each(|caller| self.functions.entry(caller).or_default().total += weight);
+    }
+
+    fn report(&self, kind: Kind, ending: Ending) -> ProfileReport {
+        let percent = |weight: u64| (weight * 100 + self.total / 2) / self.total.max(1);
+        let shown = |file: &Option<PathBuf>| file.as_ref().map(|file| self.sources.display(file));
+        let line = |((file, line), weight): (&(Option<PathBuf>, usize), &Weight)| {
+            let source = file.as_ref().and_then(|file| self.sources.read(file).ok())?;
+            let inside = weight.inside.iter().max_by_key(|(_, own)| **own).filter(|(_, own)| **own * 2 > weight.own);
+            let (bytes, blocks) = (kind == Kind::Memory).then_some((weight.own, weight.blocks)).unzip();
+            let function = source.function_at(*line).map(|function| function.name.clone());
+            let code = Some(source.line(*line).trim().into());
+            Some((
+                weight.own,
+                Entry {
+                    percent: percent(weight.own),
+                    function,
+                    file: shown(file),
+                    line: Some(*line),
+                    code,
+                    inside: inside.map(|(name, _)| name.clone()),
+                    bytes,
+                    blocks,
+                    ..Entry::default()
+                },
+            ))
+        };
+        let function = |((file, name), weight): (&(Option<PathBuf>, String), &Weight)| {
+            let entry = Entry {
+                percent: percent(weight.own),
+                total_percent: Some(percent(weight.total)),
+                function: Some(name.clone()),
+                file: shown(file),
+                ..Entry::default()
+            };
+            // A function that only calls others ranks after those that do the work.
+            (kind == Kind::Cpu).then_some((weight.own + weight.total / 100, entry))
+        };
+        let top = |mut entries: Vec<(u64, Entry)>| {
+            entries.retain(|(_, entry)| entry.percent >= 1 || entry.total_percent >= Some(10));
+            entries.sort_by_key(|(weight, entry)| (std::cmp::Reverse(*weight), entry.function.clone(), entry.line));
+            entries.into_iter().take(MAX_ENTRIES).map(|(_, entry)| entry).collect()
+        };
+        let (functions, lines) = (
+            top(self.functions.iter().filter_map(function).collect()),
+            top(self.lines.iter().filter_map(line).collect()),
+        );
+        ProfileReport {
+            kind,
+            samples: self.samples,
+            waiting_samples: self.waiting,
+            bytes: (kind == Kind::Memory).then_some(self.total),
+            functions,
+            lines,
+            ending,
+        }
+    }
+}
+
+impl Listener for Tally {
+    fn record(&mut self, kind: &str, fields: &mut dyn Iterator<Item = &str>) -> bool {
+        let mut number = || fields.next().and_then(|number| number.parse().ok()).unwrap_or(0);
+        let (weight, blocks) = (number(), if kind == "A" { number() } else { 0 });
+        let frame = || {
+            Some(Frame {
+                file: Some(fields.next()?.into()),
+                line: fields.next()?.parse().ok()?,
+                function: fields.next()?.into(),
+            })
+        };
+        let stack: Vec<Frame> = std::iter::from_fn(frame).collect();
+        if kind == "M" {
+            (self.samples, self.total, self.lines) = Default::default();
+        }
+        self.add(weight, blocks, &stack);
+        false
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry {
+    percent: u64,
+    /// With what it calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total_percent: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inside: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocks: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProfileReport {
+    kind: Kind,
+    /// For memory, the blocks counted.
+    samples: u64,
+    /// Pauses at which no thread was running.
+    waiting_samples: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+    functions: Vec<Entry>,
+    lines: Vec<Entry>,
+    #[serde(flatten)]
+    ending: Ending,
+}
+
+fn size(bytes: u64) -> String {
+    if bytes < 1_000_000 { format!("{} KB", bytes.div_ceil(1000)) } else { format!("{:.1} MB", bytes as f64 / 1e6) }
+}
+
+impl Report for ProfileReport {
+    fn shorten(&mut self) {
+        let texts = self
+            .functions
+            .iter_mut()
+            .chain(&mut self.lines)
+            .flat_map(|entry| [&mut entry.code, &mut entry.function, &mut entry.inside]);
+        texts.flatten().for_each(|text| text::clip(text, 100));
+        self.ending.shorten();
+    }
+
+    fn render(&self) -> String {
+        let mut reply = match self.bytes {
+            Some(bytes) => {
+                format!("{} live in {} at the largest heap seen", size(bytes), text::count(self.samples, "block"))
+            }
+            None if self.waiting_samples > 0 => {
+                format!("{} on the CPU and {} waiting", text::count(self.samples, "sample"), self.waiting_samples)
+            }
+            None => format!("{} on the CPU", text::count(self.samples, "sample")),
+        };
+        reply += &format!(", {}\n", self.ending.outcome);
+        let word = |text: &Option<String>| text.clone().unwrap_or_default();
+        let function = |entry: &Entry| {
+            vec![
+                format!("{}%", entry.percent),
+                format!("{}%", entry.total_percent.unwrap_or_default()),
+                format!("{} {}", word(&entry.function), word(&entry.file)),
+            ]
+        };
+        if !self.functions.is_empty() {
+            let header = ["self", "total", "function"].map(String::from).into();
+            reply +=
+                &text::table(&std::iter::once(header).chain(self.functions.iter().map(function)).collect::<Vec<_>>());
+        }
+        for entry in &self.lines {
+            let held = entry.bytes.zip(entry.blocks).map_or(String::new(), |(bytes, blocks)| {
+                format!("{} in {}  ", size(bytes), text::count(blocks, "block"))
+            });
+            let inside = entry.inside.as_ref().map_or(String::new(), |function| format!("  (inside {function})"));
+            reply += &format!(
+                "{}%  {held}{}:{}  {}{inside}\n",
+                entry.percent,
+                word(&entry.file),
+                entry.line.unwrap_or_default(),
+                word(&entry.code)
+            );
+        }
+        reply + &self.ending.footer()
+    }
+}
+
+impl Tool for Profile {
+    const NAME: &str = "profile";
+    const DESCRIPTION: &str = "Hot functions and lines (cpu), or heaviest allocation sites (memory).";
+    const EFFECT: Effect = Effect::RunCode;
+    type Args = Args;
+    type Reply = ProfileReport;
+
+    async fn run(&self, args: Args, call: &Call) -> Result<ProfileReport> {
+        let subject = Subject::find(args.target, args.session_id.as_deref(), &self.0, call, None).await?;
+        let (sources, duration) =
+            (subject.program().sources.clone(), Some(args.duration_ms.unwrap_or(DEFAULT_DURATION_MS)));
+        let tally = Tally {
+            sources,
+            is_project: HashMap::new(),
+            samples: 0,
+            waiting: 0,
+            total: 0,
+            lines: HashMap::new(),
+            functions: HashMap::new(),
+        };
+        let tally = Arc::new(Mutex::new(tally));
+        let mut ending = match args.kind {
+            kind if subject.has_collector() => {
+                collector::collect(
+                    subject.program(),
+                    json!({ "mode": "profile", "kind": kind }),
+                    tally.clone(),
+                    duration,
+                )
+                .await?
+            }
+            Kind::Cpu => sample_by_pausing(subject, &tally, call, duration).await?,
+            Kind::Memory => {
+                let what = if matches!(subject, Subject::Open(..)) {
+                    "an open debug session"
+                } else {
+                    subject.program().language.name
+                };
+                return Err(Problem::new(
+                    format!("A memory profile is not available for {what}"),
+                    "It needs a Python `program`; kind cpu works here.",
+                ));
+            }
+        };
+        let tally = lock(&tally);
+        if args.kind == Kind::Cpu && tally.samples < FEW_SAMPLES {
+            ending.notes.push("That is too few samples to rely on: the program was brief, or mostly waited.".into());
+        }
+        Ok(tally.report(args.kind, ending))
+    }
+}
+
+async fn sample_by_pausing(
+    subject: Subject,
+    tally: &Mutex<Tally>,
+    call: &Call,
+    duration_ms: Option<u64>,
+) -> Result<Ending> {
+    let instrumented = subject.instrument(Vec::new(), call, None).await?;
+    let (run, deadline) = (instrumented.run.clone(), debugger::deadline(duration_ms));
+    // It runs at least as long as a sample holds it up.
+    let soon = |cost: Duration| Instant::now() + cost + Duration::from_micros(fastrand::u64(RUN_MICROSECONDS));
+    let mut phase = instrumented.begin(soon(Duration::ZERO)).await?;
+    while matches!(phase, Phase::Running) && Instant::now() < deadline {
+        let started = Instant::now();
+        phase = run.pause(deadline.max(Instant::now() + Duration::from_secs(1))).await?;
+        if let Phase::Stopped(stop) = phase.clone()
+            && stop.reason == "pause"
+        {
+            sample_threads(&run, &stop, tally).await?;
+            phase = run.proceed(soon(started.elapsed())).await?;
+        }
+    }
+    instrumented.finish(&phase).await
+}
+
+async fn sample_threads(run: &Run, stop: &Stop, tally: &Mutex<Tally>) -> Result<()> {
+    let waits =
+        pattern!(r"(?-u)sleep|futex|poll|select|wait|pause|accept|recv|syscall|join|park|lll_lock|(?:^|_)read$");
+    let mut is_idle = true;
+    for thread in run.threads(&stop.link).await?.iter().take(MAX_THREADS) {
+        let stack = if thread.id == stop.thread {
+            stop.stack.clone()
+        } else {
+            run.stack(&stop.link, thread.id).await.unwrap_or_default()
+        };
+        let in_library = stack.frames.iter().take_while(|frame| !frame.is_project);
+        if !in_library.take(3).any(|frame| waits.is_match(&frame.function)) {
+            let frames = stack.frames.into_iter().map(|frame| Frame {
+                file: frame.file,
+                line: frame.line,
+                function: frame.function,
+            });
+            lock(tally).add(1, 0, &frames.collect::<Vec<_>>());
+            is_idle = false;
+        }
+    }
+    lock(tally).waiting += u64::from(is_idle);
+    Ok(())
+}

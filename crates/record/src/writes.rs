@@ -1,0 +1,141 @@
+//! Records each change of a watched value, by either way of gathering.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use debugger::breakpoints::{Action, Hit, Request};
+use debugger::source::language::LIBRARY_MARKERS;
+use debugger::source::{Place, Sources};
+use host::{Result, lock};
+use indexmap::IndexMap;
+use serde_json::json;
+use toolkit::Call;
+
+use crate::collector::{self, Listener};
+use crate::ending::Ending;
+use crate::lines::Filter;
+use crate::site::{Site, SiteReport};
+use crate::subject::{Point, Subject};
+use crate::table::{Table, Threads};
+
+const MAX_WRITERS: usize = 12;
+
+pub struct Writes {
+    pub filter: Filter<Table>,
+    expression: String,
+    sources: Arc<Sources>,
+    threads: Threads,
+    /// How many changes each line made.
+    writers: IndexMap<(PathBuf, usize), u64>,
+    has_started: bool,
+}
+
+impl Writes {
+    pub fn new(expression: &str, site: Site, sources: Arc<Sources>, limit: Option<usize>, call: &Call) -> Self {
+        let columns =
+            ["#", "line", "@thread", "old", "new"].map(String::from).into_iter().chain(site.columns.clone()).collect();
+        let filter = Filter::new(vec![site], Table::new(columns, 3, limit, call), call);
+        Self {
+            filter,
+            expression: expression.into(),
+            sources,
+            threads: Threads::default(),
+            writers: IndexMap::new(),
+            has_started: false,
+        }
+    }
+
+    /// Returns true once `until` has held.
+    fn write(
+        &mut self,
+        thread: &str,
+        (file, line): (&Path, usize),
+        change: [String; 2],
+        values: impl Iterator<Item = String>,
+    ) -> bool {
+        change.iter().for_each(|value| self.sources.secrets.learn_value(&self.expression, value));
+        if let Some(sample) = self.filter.admit(0, thread, values) {
+            *self.writers.entry((file.into(), line)).or_default() += 1;
+            let leading = [
+                sample.number.to_string(),
+                format!("{}:{line}", self.sources.display(file)),
+                self.threads.label(sample.thread),
+            ];
+            self.filter.keeper.push(leading.into_iter().chain(change).chain(sample.values).collect());
+        }
+        self.filter.until.is_some()
+    }
+
+    /// The lines that wrote, with their source.
+    pub fn writers(&self) -> Vec<SiteReport> {
+        let report = |((file, line), hits): (&(PathBuf, usize), &u64)| {
+            let code = self.sources.read(file).map(|source| source.line(*line).trim().into()).unwrap_or_default();
+            SiteReport { file: self.sources.display(file), line: *line, code, moved_from: None, hits: *hits }
+        };
+        self.writers.iter().take(MAX_WRITERS).map(report).collect()
+    }
+}
+
+impl Listener for Writes {
+    fn record(&mut self, kind: &str, fields: &mut dyn Iterator<Item = &str>) -> bool {
+        self.has_started = true;
+        let [Some(thread), Some(file), Some(line), Some(old), Some(new)] = std::array::from_fn(|_| fields.next())
+        else {
+            return false;
+        };
+        kind == "W"
+            && self.write(
+                thread,
+                (file.as_ref(), line.parse().unwrap_or(0)),
+                [old.into(), new.into()],
+                fields.map(String::from),
+            )
+    }
+}
+
+/// With `starts_here`, the watch begins where an open debug session stands.
+pub async fn record(
+    subject: Subject,
+    writes: &Arc<Mutex<Writes>>,
+    starts_here: bool,
+    call: &Call,
+    timeout_ms: Option<u64>,
+) -> Result<Ending> {
+    let (site, expression) = {
+        let writes = lock(writes);
+        (writes.filter.sites[0].clone(), writes.expression.clone())
+    };
+    let mut ending = if subject.has_collector() {
+        let order =
+            json!({ "mode": "watch", "watch": expression, "sites": [site.order()], "libraries": LIBRARY_MARKERS });
+        collector::collect(subject.program(), order, writes.clone(), timeout_ms).await?
+    } else {
+        let shared = writes.clone();
+        let sink = Arc::new(move |hit: Hit| {
+            let Some(write) = hit.write else { return false };
+            let (thread, file) = (hit.thread.unwrap_or_default().to_string(), write.file.unwrap_or("?".into()));
+            lock(&shared).write(&thread, (&file, write.line), [write.old, write.new], hit.values.into_iter())
+        });
+        let point = Point {
+            place: (!starts_here).then(|| Place::Source(site.spot.clone())),
+            request: Request {
+                at: (!starts_here).then(|| site.label()),
+                watch: Some(expression.clone()),
+                ..Request::default()
+            },
+            action: Action::Record { expressions: site.expressions(), guards: site.guards(), sink, may_stop: true },
+        };
+        let instrumented = subject.instrument(vec![point], call, timeout_ms).await?;
+        let phase = instrumented.begin(debugger::deadline(timeout_ms)).await?;
+        lock(writes).has_started = instrumented.has_started_watching();
+        instrumented.finish(&phase).await?
+    };
+    let writes = lock(writes);
+    ending.notes.extend(writes.filter.notes());
+    if !writes.has_started {
+        ending.notes.push(format!("The watch never began: {} was not reached.", site.label()));
+    } else if writes.filter.reached[0] == 0 && ending.notes.is_empty() {
+        ending.notes.push(format!("{expression} kept one value, or never had one, from {} on.", site.label()));
+    }
+    Ok(ending)
+}
