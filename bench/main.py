@@ -109,9 +109,7 @@ def restart_isolated() -> NoReturn:
         unshare.append("--map-root-user")
     # The trailing `exit` keeps the shell as process 1, where it reaps orphans.
     init = ["sh", "-c", 'PATH="$PATH:/usr/sbin" ip link set lo up && "$@"; exit', "sh"]
-    os.execvp(
-        "unshare", [*unshare, *init, sys.executable, "-B", *sys.argv, "--isolated"]
-    )
+    os.execvp("unshare", [*unshare, *init, sys.executable, "-B", *sys.argv, "--isolated"])
 
 
 def measure(tables: list[report.Table], rounds: int) -> None:
@@ -146,12 +144,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         lab = Lab(Path(scratch), options.binary.resolve())
         field = Field(lab, options.contestants, options.python or [sys.executable])
-        tables = [
-            table
-            for name in options.only or SCENARIOS
-            for table in SCENARIOS[name](field)
-            if table.rows
-        ]
+        tables = [table for name in options.only or SCENARIOS for table in SCENARIOS[name](field) if table.rows]
         measure(tables, options.rounds)
         print(f"Rounds: {options.rounds}. {lab.describe()}.")
     for table in tables:

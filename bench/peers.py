@@ -110,9 +110,7 @@ class Qwen(Contestant):
     def _start_adapter(self, server: Mcp) -> None:
         command, *args = self.lab.adapter_command(self.adapter)
         # Under the id "gdb" it sends its requests in an order that gdb 18 rejects.
-        server.call(
-            "debug_start", adapterCommand=command, adapterArgs=args, adapterId="generic"
-        )
+        server.call("debug_start", adapterCommand=command, adapterArgs=args, adapterId="generic")
 
     def _set_breakpoints(self, server: Mcp, *breakpoints: Json) -> None:
         server.call(

@@ -94,10 +94,7 @@ class Field:
 
 
 def rows(contestants: list[C], measure: Callable[[C, bool], Sample]) -> list[Row]:
-    return [
-        Row(each.label, isinstance(each, Haltpoint), partial(measure, each))
-        for each in contestants
-    ]
+    return [Row(each.label, isinstance(each, Haltpoint), partial(measure, each)) for each in contestants]
 
 
 def expect(what: str, found: object, wanted: object) -> None:
@@ -277,10 +274,7 @@ def overhead(field: Field) -> Iterator[Table]:
             has_monitoring = tuple(map(int, version.split("."))) >= (3, 12)
             yield Table(
                 f"Code outside the traced function, Python {version}",
-                [
-                    Row(workload, True, partial(measure, ours, venv, workload))
-                    for workload in ("mixed", "call-heavy")
-                ],
+                [Row(workload, True, partial(measure, ours, venv, workload)) for workload in ("mixed", "call-heavy")],
                 [AtMost("slowdown", 1.2 if has_monitoring else 3)],
             )
 
@@ -319,7 +313,4 @@ def limits(field: Field) -> Iterator[Table]:
     )
 
 
-SCENARIOS = {
-    scenario.__name__: scenario
-    for scenario in (startup, launch, step, table, hot, overhead, limits)
-}
+SCENARIOS = {scenario.__name__: scenario for scenario in (startup, launch, step, table, hot, overhead, limits)}

@@ -24,9 +24,7 @@ class Failure(Exception):
 class Child:
     """A process that we talk to over its stdin and stdout."""
 
-    def __init__(
-        self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str], log: Path
-    ) -> None:
+    def __init__(self, argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str], log: Path) -> None:
         self._log = log
         self._buffer = bytearray()
         self._transcript: list[str] = []

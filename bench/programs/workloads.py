@@ -36,9 +36,7 @@ def mixed() -> int:
     writer = csv.writer(sheet)
     for _ in range(60_000):
         item = " ".join(generator.choices(WORDS, k=3))
-        writer.writerow(
-            [f"c{generator.randrange(500)}", item, generator.randrange(9999)]
-        )
+        writer.writerow([f"c{generator.randrange(500)}", item, generator.randrange(9999)])
 
     sheet.seek(0)
     orders = [Order(name, item, int(cents)) for name, item, cents in csv.reader(sheet)]

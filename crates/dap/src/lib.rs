@@ -1,7 +1,7 @@
 //! The client side of the Debug Adapter Protocol: framing, the types that haltpoint reads, and one connection over
 //! any byte stream. Nothing that a peer sends can cause a panic or an unbounded allocation.
 
-mod codec;
+pub mod codec;
 mod connection;
 mod types;
 

@@ -21,6 +21,9 @@ pub use outline::Function;
 /// A search for a file gives up after this many entries.
 const MAX_WALK: usize = 200_000;
 
+/// A file, and its stamp when it was read.
+type Read = (Option<Stamp>, Arc<SourceFile>);
+
 pub struct Sources {
     language: &'static Language,
     /// Where relative paths start, nearest first.
@@ -30,7 +33,7 @@ pub struct Sources {
     /// Installed packages, searched last.
     libraries: Vec<PathBuf>,
     pub secrets: Arc<Secrets>,
-    cache: Mutex<HashMap<PathBuf, (Option<Stamp>, Arc<SourceFile>)>>,
+    cache: Mutex<HashMap<PathBuf, Read>>,
 }
 
 impl Sources {

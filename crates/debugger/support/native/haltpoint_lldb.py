@@ -61,7 +61,9 @@ def text(value: Any, _: object) -> str:
     head = raw.GetProcess().ReadMemory(pointer.GetValueAsUnsigned(), min(count, ROOM), error) if count else b""
     if head is None:
         return "<error: not a valid string>"
-    return json.dumps(head.decode("utf-8", "replace"), ensure_ascii=False) + (f"… {count} chars" if count > ROOM else "")
+    return json.dumps(head.decode("utf-8", "replace"), ensure_ascii=False) + (
+        f"… {count} chars" if count > ROOM else ""
+    )
 
 
 def first_pointer(value: Any) -> Any:

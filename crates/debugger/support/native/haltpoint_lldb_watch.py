@@ -14,7 +14,9 @@ class Watch:
         # A local's place is used for other things once its frame has ended.
         thread = frame.GetThread()
         frames = thread if self.address >= thread.GetFrameAtIndex(0).GetSP() - 128 else ()
-        self.owner = next(((thread, f.GetCFA(), f.GetFunctionName()) for f in frames if self.address < f.GetCFA()), None)
+        self.owner = next(
+            ((thread, f.GetCFA(), f.GetFunctionName()) for f in frames if self.address < f.GetCFA()), None
+        )
         self.text = self.read(frame.GetThread().GetProcess().GetTarget())
 
     def read(self, target: Any) -> str:
@@ -44,7 +46,9 @@ def start(context: Any, number: int, expression: str) -> str:
         if value.GetError().Fail():
             return str(value.GetError().GetCString()).strip().splitlines()[0]
         if value.GetLoadAddress() == lldb.LLDB_INVALID_ADDRESS or value.GetByteSize() > 8:
-            return f"it must be in memory and at most 8 bytes, and is {value.GetByteSize()}; watch a field or an element"
+            return (
+                f"it must be in memory and at most 8 bytes, and is {value.GetByteSize()}; watch a field or an element"
+            )
         error = lldb.SBError()
         point = context.target.WatchAddress(value.GetLoadAddress(), value.GetByteSize(), False, True, error)
         if error.Fail():
@@ -62,7 +66,9 @@ def take(context: Any) -> str:
         if not watch.is_alive():
             remove(context, number)
         elif old != watch.text:
-            writes.append("\x1f".join(map(str, (number, place.GetFileSpec().fullpath, place.GetLine(), old, watch.text))))
+            writes.append(
+                "\x1f".join(map(str, (number, place.GetFileSpec().fullpath, place.GetLine(), old, watch.text)))
+            )
     return "\x1e".join(writes)
 
 

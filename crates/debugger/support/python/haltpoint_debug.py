@@ -50,7 +50,10 @@ def import_debugpy(fallback: str) -> Any:
 
 def print_own_frames(kind: type[BaseException], error: BaseException, trace: types.TracebackType | None) -> None:
     """Prints the traceback that the program would print without us."""
-    while trace and trace.tb_frame.f_code.co_filename in (main.__code__.co_filename, runpy.run_path.__code__.co_filename):
+    while trace and trace.tb_frame.f_code.co_filename in (
+        main.__code__.co_filename,
+        runpy.run_path.__code__.co_filename,
+    ):
         trace = trace.tb_next
     sys.__excepthook__(kind, error.with_traceback(trace), trace)
 

@@ -18,7 +18,7 @@ DETAIL_ROOM = 5000
 DEPTH = 4
 
 SCALARS = frozenset((type(None), bool, int, float, complex))
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
+_BRACKETS = {tuple: ("(", ")"), set: ("{", "}"), frozenset: ("{", "}"), dict: ("{", "}")}
 _STDLIB = getattr(sys.modules.get("os"), "__file__", "\0")[: -len("os.py")]
 _FORMATTING = frozenset(
     ("repr", "str", "len", "type", "format", "round", "hex", "id", "__class__", "__name__", "__qualname__")
@@ -108,7 +108,7 @@ def _collection(value: Any, base: Any, room: int, depth: int, start: int) -> str
         text = _items(pairs, size, _pair, room, depth, start)
     else:
         text = _items(base.__iter__(value), size, _read, room, depth, start)
-    left, right = _BRACKETS.get(base, "[]")
+    left, right = _BRACKETS.get(base, ("[", "]"))
     text = left + text + ("," if base is tuple and size == 1 else "") + right
     if kind is set and not size:
         return "set()"

@@ -60,7 +60,9 @@ def run_pytest() -> int:
 
     options = ["-x", "-q", "-s", "--tb=line", "-rN", "-p", "no:cacheprovider"]
     # Coverage would take the trace function, and workers would run the tests out of our sight.
-    options += [flag for module, flag in (("pytest_cov", "--no-cov"), ("xdist", "-n0")) if importlib.util.find_spec(module)]
+    options += [
+        flag for module, flag in (("pytest_cov", "--no-cov"), ("xdist", "-n0")) if importlib.util.find_spec(module)
+    ]
     return int(pytest.main([*options, *([path] if path else []), *extra], plugins=[Plugin()]))
 
 
@@ -94,7 +96,7 @@ def run_unittest() -> int:
         sys.exit(f"No unittest tests were found, and {sys.executable} has no pytest. Install pytest there.")
     # A file that cannot be imported shows as a failed test, whatever was asked for.
     broken = [test for name, test in tests if name.startswith("unittest.loader._FailedTest")]
-    runner = unittest.TextTestRunner(failfast=True, verbosity=0, resultclass=Result)
+    runner = unittest.TextTestRunner(failfast=True, verbosity=0, resultclass=Result)  # type: ignore[arg-type]
     return int(not runner.run(unittest.TestSuite(broken or choose(tests))).wasSuccessful())
 
 

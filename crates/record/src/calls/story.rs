@@ -50,9 +50,7 @@ impl Stories {
         let Some((site, _)) = self.sites.get(index) else { return };
         report.function = site.spot.function.as_ref().map(|function| function.name.clone()).unwrap_or_default();
         let is_argument = |(name, value): &&(String, String)| {
-            !site.unasked.contains(name)
-                && !value.starts_with("<error: Name")
-                && !(site.columns.contains(name) && value.starts_with("<error"))
+            !(site.unasked.contains(name) || site.columns.contains(name) && value.starts_with("<error"))
         };
         report.arguments = changes.iter().filter(is_argument).cloned().collect();
         let story = Story {

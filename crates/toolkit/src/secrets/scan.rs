@@ -188,7 +188,8 @@ fn literals(text: &str, start: usize, suspicion: Suspicion, bracketed: bool, fou
 fn keep_bare(text: &str, range: Range<usize>, suspicion: Suspicion, found: &mut Vec<Range<usize>>) {
     let value = &text[range.clone()];
     // An address is where the secret lives, and the first thing to check in a crash.
-    if !names::is_harmless(value) && !(value.starts_with("0x") && value.len() <= 18 || value.ends_with('>')) {
+    let is_address = value.starts_with("0x") && value.len() <= 18 || value.ends_with('>');
+    if !names::is_harmless(value) && !is_address {
         keep(text, range, suspicion, found);
     }
 }

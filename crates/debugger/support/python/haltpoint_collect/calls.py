@@ -40,7 +40,8 @@ class Call:
         self.error: BaseException | None = None
 
     def changes(self, frame: FrameType) -> list[str]:
-        inner, fields = frame.f_locals, []
+        inner = frame.f_locals
+        fields: list[str] = []
         now = [(name, preview(value)) for name, value in itertools.islice(inner.items(), MAX_LOCALS) if name[0] != "@"]
         for name, text in now + [(name, read(frame.f_globals, inner)) for name, read in self.readers]:
             if self.values.get(name) != text:
@@ -161,7 +162,7 @@ def monitor(sites: list[Site]) -> None:
             wire.monitoring.set_events(wire.TOOL, events.PY_START | events.PY_UNWIND | events.PY_THROW)
         return known[id(code)][1].begin(get_frame(1))
 
-    callbacks = {
+    callbacks: dict[int, Any] = {
         events.PY_START: on_start,
         events.LINE: lambda code, line: on_line(get_frame(1)),
         events.PY_RESUME: lambda code, offset: on_resume(get_frame(1)),

@@ -79,7 +79,9 @@ def start(spec: dict[str, Any]) -> None:
     if wire.monitoring:
         monitor(hits_of, {site["line"] for site in spec["sites"] if site["isLoop"]})
     else:
-        wire.trace_all_threads(wire.dispatcher({site["file"] for site in spec["sites"]}, lambda code: tracer(hits_of(code))))
+        wire.trace_all_threads(
+            wire.dispatcher({site["file"] for site in spec["sites"]}, lambda code: tracer(hits_of(code)))
+        )
 
 
 def tracer(hits: dict[int, Hit]) -> Any:

@@ -29,7 +29,8 @@ GROWTH = 1.5
 
 
 def sample_cpu() -> None:
-    me, used = _thread.get_ident(), {}
+    me = _thread.get_ident()
+    used: dict[int, float] = {}
     while True:
         time.sleep(INTERVAL)
         for thread, top in sys._current_frames().items():

@@ -121,7 +121,9 @@ def monitor(callbacks: dict[int, Callable[..., Any]], everywhere: int) -> None:
     monitoring.set_events(TOOL, everywhere)
 
 
-def dispatcher(files: set[str], tracer_for: Callable[[CodeType], Any], on_entry: bool = False) -> Callable[[FrameType, str, Any], Any]:
+def dispatcher(
+    files: set[str], tracer_for: Callable[[CodeType], Any], on_entry: bool = False
+) -> Callable[[FrameType, str, Any], Any]:
     """A global trace function, for Pythons without monitoring. It runs at every call, so it is one look-up."""
     # By identity, since hashing code is slow. Holding the code keeps its id its own.
     tracers: dict[int, Any] = {}
