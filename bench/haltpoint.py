@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import Contestant, Rows, Stop
+from lab import Contestant, Crash, Rows, Stop
 from wire import Failure, Json, Mcp
 
 DEFAULT_ADAPTER = "default"
@@ -14,6 +14,8 @@ TRACE_TIMEOUT_MS = 120_000
 
 INTEGER = re.compile(r"-?\d+")
 VALUE = re.compile(r"\b(\w+) ?= ?(-?\d+)\b(?: \(was (-?\d+)\))?")
+ANY_VALUE = re.compile(r"""(?<![\w.>])(\w+) = ("[^"]*"|'[^']*'|\w+)""")
+CATEGORY = re.compile(r"null-dereference|uncaught-exception")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,13 @@ class Haltpoint(Contestant):
             raise Failure(f"{trace.hits} hits, but rows {list(trace.rows)}")
         return list(trace.rows.values())
 
+    def crash(self, server: Mcp) -> Crash:
+        text = server.call("debug_this_crash", **self._target())
+        place, category = self._place(text), CATEGORY.search(text)
+        # The first mention of a name counts: later ones may belong to callers.
+        values = dict(reversed(ANY_VALUE.findall(self._without_source(text))))
+        return Crash(place[2], int(place[1]), values, category[0] if category else "")
+
     def finish(self, server: Mcp) -> None:
         if self._paused:
             server.call("stop_debugging")
@@ -92,15 +101,23 @@ class Haltpoint(Contestant):
             target["adapter"] = self.adapter
         return target
 
-    def _snapshot(self, text: str) -> Stop:
-        place = re.search(rf"{re.escape(self.program.source.name)}:(\d+) in \w", text)
+    def _place(self, text: str) -> re.Match[str]:
+        """The line and the function of the first location in a reply."""
+        place = re.search(rf"{re.escape(self.program.source.name)}:(\d+) in (\w+)", text)
         if place is None:
             raise Failure(f"no location in: {text}")
-        # Quoted source such as `int total = 0` must not pass for a value.
+        return place
+
+    def _without_source(self, text: str) -> str:
+        """Quoted source such as `int total = 0` must not pass for a value."""
         for line in self.program.source.read_text().splitlines():
             if "=" in line:
                 text = text.replace(line.strip(), "")
-        found = VALUE.findall(text)
+        return text
+
+    def _snapshot(self, text: str) -> Stop:
+        place = self._place(text)
+        found = VALUE.findall(self._without_source(text))
         return Stop(
             int(place[1]),
             {name: value for name, value, _ in found},

@@ -55,6 +55,16 @@ class Stop:
     previous: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Crash:
+    """Where a reply says the program failed, the values that it shows, and haltpoint's category."""
+
+    function: str
+    line: int
+    values: dict[str, str]
+    category: str = ""
+
+
 class Lab:
     def __init__(self, scratch: Path, binary: Path) -> None:
         self.scratch, self.binary = scratch, binary
@@ -78,6 +88,10 @@ class Lab:
         self.hot = [
             self.add("bench/programs/hot.py", "total += i % 7"),
             self.add("bench/programs/hot.c", "total += i % 7"),
+        ]
+        self.crash = [
+            self.add("bench/programs/crash.py", "return AGES[name]"),
+            self.add("bench/programs/crash.c", "return user->age"),
         ]
         self.workloads = self.add("bench/programs/workloads.py", "print(micros, ")
 
@@ -173,6 +187,10 @@ class Contestant(ABC):
     @abstractmethod
     def table(self, server: Mcp, names: list[str], count: int) -> Rows:
         """The values of `names` at each of the `count` hits of the program's line."""
+
+    @abstractmethod
+    def crash(self, server: Mcp) -> Crash:
+        """Runs the program until it fails, without being told where, and reads the locals."""
 
     @abstractmethod
     def finish(self, server: Mcp) -> None:

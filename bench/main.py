@@ -29,6 +29,7 @@ Scenarios
   launch    from nothing to the locals at a breakpoint in examples/combo
   step      a step and its effect, once round the loop: median time, largest reply
   table     points, combo and total for each of the seven rounds
+  crash     from nothing to the failing function, line and bad variable of programs/crash
   hot       hits a second on one line, launch included, against stock logpoints
   overhead  self-timed Python code outside the traced function, against a plain run
   limits    peak RSS over a million hits; the size of a function trace

@@ -6,7 +6,7 @@ import json
 import re
 
 import install
-from lab import PYTHON, Contestant, Rows, Stop, log_message, logged_rows
+from lab import PYTHON, Contestant, Crash, Rows, Stop, log_message, logged_rows
 from wire import Failure, Json, Mcp
 
 NPM_BIN = install.NPM_PREFIX / "node_modules/.bin"
@@ -14,6 +14,11 @@ NPM_BIN = install.NPM_PREFIX / "node_modules/.bin"
 
 def _stop(frame: Json, variables: list[Json]) -> Stop:
     return Stop(frame["line"], {each["name"]: each["value"] for each in variables})
+
+
+def _crash(frame: Json, variables: list[Json]) -> Crash:
+    stop = _stop(frame, variables)
+    return Crash(frame["name"], stop.line, stop.values)
 
 
 class McpDebugger(Contestant):
@@ -35,14 +40,23 @@ class McpDebugger(Contestant):
         self._start(server, logMessage=log_message(names))
         return logged_rows(server.call("get_output", sessionId=self._session))
 
+    def crash(self, server: Mcp) -> Crash:
+        self._create(server)
+        self._run(server)
+        reply = json.loads(server.call("get_local_variables", sessionId=self._session))
+        return _crash(reply["frame"], reply["variables"])
+
     def finish(self, server: Mcp) -> None:
         server.call("close_debug_session", sessionId=self._session)
 
-    def _start(self, server: Mcp, **breakpoint_options: str) -> None:
+    def _create(self, server: Mcp) -> None:
         python = {"language": "python", "executablePath": PYTHON}
         session = python if self.program.is_python else {"language": "cpp"}
         created = json.loads(server.call("create_debug_session", **session))
         self._session = created["sessionId"]
+
+    def _start(self, server: Mcp, **breakpoint_options: str) -> None:
+        self._create(server)
         server.call(
             "set_breakpoint",
             sessionId=self._session,
@@ -50,6 +64,9 @@ class McpDebugger(Contestant):
             line=self.line,
             **breakpoint_options,
         )
+        self._run(server)
+
+    def _run(self, server: Mcp) -> None:
         executable = str(self.program.executable)
         server.call("start_debugging", sessionId=self._session, scriptPath=executable)
 
@@ -104,6 +121,18 @@ class Qwen(Contestant):
         # The newest events are the rows and the few that end the run.
         return logged_rows(server.call("debug_events", limit=3 * count))
 
+    def crash(self, server: Mcp) -> Crash:
+        self._start_adapter(server)
+        if self.program.is_python:
+            # Its launch takes no exception filters, so it stops on entry to set one.
+            thread = self._run(server, stopOnEntry=True)["snapshot"]["thread"]["id"]
+            server.call("debug_set_exception_breakpoints", filters=["uncaught"])
+            server.call("debug_continue", threadId=thread)
+            snapshot = json.loads(server.call("debug_snapshot", **SMALLEST_SNAPSHOT))
+        else:
+            snapshot = self._run(server)["snapshot"]
+        return _crash(snapshot["frame"], snapshot["locals"])
+
     def finish(self, server: Mcp) -> None:
         server.call("debug_disconnect")
 
@@ -119,17 +148,36 @@ class Qwen(Contestant):
             breakpoints=breakpoints,
         )
 
-    def _run(self, server: Mcp, *lines: int) -> Json:
+    def _run(self, server: Mcp, *lines: int, **launch_options: bool) -> Json:
         group = {"source": str(self.program.source), "lines": lines}
         reply: Json = json.loads(
             server.call(
                 "debug_run_to_stop",
-                configuration=self.lab.launch_arguments(self.adapter, self.program),
+                configuration=self.lab.launch_arguments(self.adapter, self.program) | launch_options,
                 breakpoints=[group] if lines else [],
                 snapshot=SMALLEST_SNAPSHOT,
             )
         )
         return reply
+
+
+class QwenDiagnosis(Qwen):
+    """Its one-call tool for native crashes, on lldb-dap: gdb 18 rejects the order of its requests."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.adapter}, debug_this_crash)"
+
+    def crash(self, server: Mcp) -> Crash:
+        reply = server.call(
+            "debug_this_crash",
+            mode=self.adapter,
+            adapterPath=self.lab.lldb_dap,
+            program=str(self.program.executable),
+            snapshot=SMALLEST_SNAPSHOT,
+        )
+        snapshot = json.loads(reply)["run"]["snapshot"]
+        return _crash(snapshot["frame"], snapshot["locals"])
 
 
 class DapMcp(Contestant):
@@ -162,13 +210,23 @@ class DapMcp(Contestant):
             stops.append(self._view(server.call("continue_execution")))
         return [tuple(int(stop.values[name]) for name in names) for stop in stops]
 
+    def crash(self, server: Mcp) -> Crash:
+        text = server.call("launch")
+        stop = self._view(text)
+        return Crash(self._frame(text)[1], stop.line, stop.values)
+
     def finish(self, server: Mcp) -> None:
         server.call("terminate")
 
     @staticmethod
-    def _view(text: str) -> Stop:
-        frame = re.search(r"-> \w+\s+path=.*\sline=(\d+)", text)
+    def _frame(text: str) -> re.Match[str]:
+        """The function and the line of the current frame."""
+        frame = re.search(r"-> (\w+)\s+path=.*\sline=(\d+)", text)
         if frame is None:
             raise Failure(f"no current frame in: {text}")
+        return frame
+
+    @classmethod
+    def _view(cls, text: str) -> Stop:
         variables = re.findall(r'<variable name="(\w+)"[^>]*>([^<]*)</variable>', text)
-        return Stop(int(frame[1]), dict(variables))
+        return Stop(int(cls._frame(text)[2]), dict(variables))

@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from haltpoint import DEFAULT_ADAPTER, Haltpoint, Trace
 from lab import Contestant, Lab, Program, Rows
-from peers import DapMcp, McpDebugger, Qwen
+from peers import DapMcp, McpDebugger, Qwen, QwenDiagnosis
 from report import AtMost, Beats, Row, Sample, Table
 from stock import Stock
 from wire import Failure, Mcp
@@ -55,6 +55,11 @@ COMBO_STEPS: dict[str, list[tuple[str, dict[str, tuple[int, int]]]]] = {
         ("total += points", {"combo": (1, 2)}),
         ("log[i] = total", {"total": (5, 11)}),
     ],
+}
+# The category, the bad variable, and the ways in which debuggers spell its value.
+CRASHES = {
+    "Python": ("uncaught-exception", "name", r"""(['"])zed\1"""),
+    "C": ("null-dereference", "user", r"0x0+|NULL|nullptr|<null>"),
 }
 HOT_NAMES = ["i", "total"]
 HOT_HITS = {"Python": 100_000, "C": 5_000}
@@ -209,6 +214,31 @@ def table(field: Field) -> Iterator[Table]:
     return combo_tables(field, title, measure, {"Python": 10, "C": 2}, 400)
 
 
+def crash(field: Field) -> Iterator[Table]:
+    def measure(contestant: Contestant, _warm_up: bool) -> Sample:
+        category, name, spellings = CRASHES[contestant.program.language]
+        with ready(contestant) as server:
+            found, sample = timed(server, contestant.crash)
+        expect("function", found.function, "age_of")
+        expect("line", found.line, contestant.line)
+        if not re.fullmatch(spellings, found.values.get(name, "")):
+            raise Failure(f"wrong {name}: {found.values.get(name)!r}, expected {spellings}")
+        if isinstance(contestant, Haltpoint):
+            expect("category", found.category, category)
+        return sample
+
+    for program in field.lab.crash:
+        contestants = field.everyone(program)
+        if Qwen.name in field.names and not program.is_python:
+            contestants.append(QwenDiagnosis(field.lab, program, "lldb-dap"))
+        factor, size = (5, 2_000) if program.is_python else (2, 1_000)
+        yield Table(
+            f"A crash to its function, line and bad variable, {program.language}",
+            rows(contestants, measure),
+            [Beats("ms", factor), AtMost("calls", 1), AtMost("bytes", size)],
+        )
+
+
 def hot_rows(hits: int) -> Rows:
     totals = accumulate((i % 7 for i in range(hits)), initial=0)
     return list(zip(range(hits), totals))
@@ -313,4 +343,4 @@ def limits(field: Field) -> Iterator[Table]:
     )
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (startup, launch, step, table, hot, overhead, limits)}
+SCENARIOS = {scenario.__name__: scenario for scenario in (startup, launch, step, table, crash, hot, overhead, limits)}
