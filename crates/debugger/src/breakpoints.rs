@@ -33,7 +33,7 @@ pub struct Request {
 }
 
 pub struct Hit {
-    /// Not known for a logpoint.
+    /// Not known for every adapter's logpoints.
     pub thread: Option<i64>,
     pub write: Option<Write>,
     pub values: Vec<String>,
@@ -160,7 +160,7 @@ impl Wanted {
                 .clone()
                 .or(self.request.exception.as_ref().map(|kind| format!("exception {kind}")))
                 .unwrap_or_default(),
-            state: if self.binding.verified && self.watching != Watching::Failed
+            state: if self.binding.verified && self.request.watch.is_none()
                 || matches!(self.watching, Watching::Local | Watching::Lasting)
             {
                 "bound"
@@ -171,6 +171,7 @@ impl Wanted {
             hits: self.hits,
             message: match self.watching {
                 Watching::Failed => Some("the watch could not start".into()),
+                Watching::No if self.request.watch.is_some() => Some("it starts when the program gets there".into()),
                 _ => self.binding.message.clone().filter(|_| !self.binding.verified),
             },
             condition: self.request.condition.clone(),
@@ -239,7 +240,7 @@ impl BreakpointReport {
         facts.extend(self.log.iter().map(|_| "logs".into()));
         facts.extend(self.pending());
         match self.hits {
-            0 if has_ended && self.watch.is_some() => facts.push("no change seen".into()),
+            0 if has_ended && self.watch.is_some() && self.state == "bound" => facts.push("no change seen".into()),
             0 if has_ended && self.condition.is_some() => facts.push("never hit with that condition".into()),
             0 if has_ended && self.hit_count.is_some_and(|count| count > 1) => {
                 facts.push("never hit that often".into())
@@ -269,6 +270,7 @@ impl Breakpoints {
         if request.hit_count == Some(0) {
             return Err(Problem::new("hitCount is 0", "Hits count from 1."));
         }
+        request.condition.iter().try_for_each(|condition| refuse_assignment(condition))?;
         let place = match (&request.at, &request.exception) {
             (Some(location), None) => Some(program.locate(location)?),
             (None, Some(_)) => None,
@@ -378,6 +380,21 @@ impl Breakpoints {
 
     pub fn reports(&self, program: &Program) -> Vec<BreakpointReport> {
         self.all.iter().filter(|wanted| wanted.is_listed()).map(|wanted| wanted.report(program)).collect()
+    }
+}
+
+/// `n = 3` for `n == 3` would change the program at every hit.
+pub fn refuse_assignment(expression: &str) -> Result<()> {
+    let mut outermost =
+        crate::pattern!(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#).replace_all(expression, "").into_owned();
+    // A keyword argument is no assignment.
+    outermost = crate::pattern!(r"[(,] *[A-Za-z_0-9]+=").replace_all(&outermost, "(").into_owned();
+    match crate::pattern!(r"[^=!<>.]=[^=>]").is_match(&outermost) {
+        true => Err(Problem::new(
+            format!("`{expression}` assigns, which would change the program"),
+            "To compare, write ==.",
+        )),
+        false => Ok(()),
     }
 }
 

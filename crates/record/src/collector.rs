@@ -11,6 +11,7 @@ use host::streams::Mailbox;
 use host::{Context, Problem, Result, lock};
 use serde_json::Value;
 use tokio::sync::Notify;
+use toolkit::secrets::Secrets;
 
 use crate::ending::Ending;
 
@@ -50,8 +51,8 @@ pub async fn collect(
         Supervised::spawn(&launch, [program.open_stdin()?, output.pipe("stdout")?, output.pipe("stderr")?]).await?;
 
     let satisfied = Arc::new(Notify::new());
-    let notify = satisfied.clone();
-    let reading = tokio::task::spawn_blocking(move || read_records(reader, &listener, &notify));
+    let (notify, secrets) = (satisfied.clone(), program.sources.secrets.clone());
+    let reading = tokio::task::spawn_blocking(move || read_records(reader, &listener, &notify, &secrets));
     let mut ending = tokio::select! {
         exit = process.wait() => Ending::exited(exit),
         () = satisfied.notified() => Ending::satisfied(),
@@ -59,7 +60,7 @@ pub async fn collect(
     };
     process.end().await;
     drop(holder);
-    let has_started = reading.await.context("Cannot read the recording")?;
+    let (has_started, notes) = reading.await.context("Cannot read the recording")?;
     program.check_test_name()?;
     ending.add_output(&output, 0);
     if !has_started && ending.state == "exited" {
@@ -71,12 +72,18 @@ pub async fn collect(
         );
         return Err(Problem::new(cause, "It needs Python 3.8 or later, run without -I, -E or -S."));
     }
-    ending.notes.extend(program.notes.clone());
+    ending.notes.extend(program.notes.iter().cloned().chain(notes));
     Ok(ending)
 }
 
-/// Returns whether any collector said that it had started.
-fn read_records(mut mailbox: std::fs::File, listener: &Mutex<impl Listener>, satisfied: &Notify) -> bool {
+/// Returns whether any collector said that it had started, and their notes.
+fn read_records(
+    mut mailbox: std::fs::File,
+    listener: &Mutex<impl Listener>,
+    satisfied: &Notify,
+    secrets: &Secrets,
+) -> (bool, Option<String>) {
+    let mut note = None;
     let (mut buffer, mut unfinished, mut has_started) = (vec![0; READ_BYTES], Vec::new(), false);
     while let Ok(count @ 1..) = mailbox.read(&mut buffer) {
         unfinished.extend_from_slice(&buffer[..count]);
@@ -86,6 +93,8 @@ fn read_records(mut mailbox: std::fs::File, listener: &Mutex<impl Listener>, sat
             let mut fields = record.split(FIELD);
             match fields.next().unwrap_or_default() {
                 "S" => has_started = true,
+                "N" => note = fields.next().map(Into::into),
+                "K" => secrets.learn_value(fields.next().unwrap_or_default(), fields.next().unwrap_or_default()),
                 kind if listener.record(kind, &mut fields) => satisfied.notify_one(),
                 _ => {}
             }
@@ -96,5 +105,5 @@ fn read_records(mut mailbox: std::fs::File, listener: &Mutex<impl Listener>, sat
             std::thread::sleep(BATCHING);
         }
     }
-    has_started
+    (has_started, note)
 }

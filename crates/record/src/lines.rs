@@ -142,12 +142,13 @@ pub async fn sample<K: Keeper>(
         };
         let instrumented = subject.instrument(sites.iter().enumerate().map(point).collect(), call, timeout_ms).await?;
         let phase = tokio::select! {
-            phase = instrumented.begin(debugger::deadline(timeout_ms)) => phase?,
+            phase = instrumented.run_through(debugger::deadline(timeout_ms)) => phase?,
             () = satisfied.notified() => instrumented.run.phase(),
         };
         let mut ending = instrumented.finish(&phase).await?;
         if lock(filter).until.is_some() && !is_open {
-            ending = Ending { output: ending.output, notes: ending.notes, ..Ending::satisfied() };
+            // Its output may run on past that hit.
+            ending = Ending { notes: ending.notes, ..Ending::satisfied() };
         }
         ending
     };

@@ -1,5 +1,6 @@
 //! A place to record at, and the expressions to read there.
 
+use debugger::breakpoints::refuse_assignment;
 use debugger::source::language::is_keyword;
 use debugger::source::{Function, Place, Spot};
 use debugger::target::Program;
@@ -58,6 +59,11 @@ impl Question {
                 "Ask for fewer.",
             ));
         }
+        self.when
+            .iter()
+            .chain(&self.until)
+            .chain(&self.show)
+            .try_for_each(|expression| refuse_assignment(expression))?;
         let mut sites: Vec<Site> = Vec::new();
         for location in &self.locations {
             let spot = Self::require_source(program.locate(location)?)?;
@@ -72,8 +78,8 @@ impl Question {
         match place {
             Place::Source(spot) => Ok(spot),
             Place::Symbol(name) => Err(Problem::new(
-                format!("No source of the project defines a function {name}, or the binary has no debug info"),
-                "Give it as file:name, or give file:line.",
+                format!("No source of the project defines a function {name} that can be traced"),
+                "Give a function or method, as name, Type.name or file:name, or give file:line.",
             )),
         }
     }
@@ -103,7 +109,7 @@ impl Question {
             let last = if source.code(line).ends_with('{') { line } else { source.statement_end(line) };
             for name in (line..=last).flat_map(|line| source.names(line)) {
                 if !is_keyword(name)
-                    && !source.is_unset(name, line, true)
+                    && !source.is_declared_later(name, line)
                     && !columns.iter().any(|own| own == name)
                     && columns.len() < 12
                 {
@@ -124,7 +130,7 @@ impl Question {
         }
         columns.extend(unasked.clone());
         let mut secrets = program.sources.secret_names(source, line);
-        secrets.retain(|name| !columns.contains(name) && !source.is_unset(name, line, true));
+        secrets.retain(|name| !columns.contains(name) && !source.is_declared_later(name, line));
         Site {
             file: program.sources.display(&source.path),
             until: self.until.clone(),

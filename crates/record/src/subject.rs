@@ -1,6 +1,6 @@
 //! What a tool records: a program that it starts and ends itself, or one that is open in a debug session.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use debugger::breakpoints::{Action, Breakpoints, Request, Watching};
 use debugger::run::{Launched, Phase};
@@ -97,11 +97,11 @@ impl Subject {
                 let mut breakpoints = Breakpoints::default();
                 let ids = add(&mut breakpoints);
                 let run = Arc::new(target.launch(program, breakpoints, false, call, timeout_ms).await?);
-                Ok(Instrumented { run, session: None, ids })
+                Ok(Instrumented { run, session: None, ids, failure: Mutex::default() })
             }
             Self::Open(session, run) => {
                 let ids = add(&mut lock(&run.breakpoints));
-                let instrumented = Instrumented { run, session: Some(session), ids };
+                let instrumented = Instrumented { run, session: Some(session), ids, failure: Mutex::default() };
                 instrumented.run.start_watches_here().await?;
                 instrumented.run.place_breakpoints().await?;
                 Ok(instrumented)
@@ -113,7 +113,8 @@ impl Subject {
 pub struct Instrumented {
     pub run: Arc<Launched>,
     session: Option<Arc<Session>>,
-    pub ids: Vec<u32>,
+    ids: Vec<u32>,
+    failure: Mutex<Option<Ending>>,
 }
 
 impl Drop for Instrumented {
@@ -131,6 +132,27 @@ impl Instrumented {
     /// Lets the program go, to its first stop.
     pub async fn begin(&self, deadline: tokio::time::Instant) -> Result<Phase> {
         if self.session.is_some() { self.run.proceed(deadline).await } else { Ok(self.run.wait(deadline).await) }
+    }
+
+    /// Lets the program go to its end, or to a stop that was asked for.
+    pub async fn run_through(&self, deadline: tokio::time::Instant) -> Result<Phase> {
+        let mut phase = self.begin(deadline).await?;
+        while self.passes_failure(&phase) {
+            phase = self.run.proceed(deadline).await?;
+        }
+        Ok(phase)
+    }
+
+    /// A program of the tool's own goes on from a panic or a signal, since it may well handle it. The place is kept.
+    pub fn passes_failure(&self, phase: &Phase) -> bool {
+        let is_passed = self.session.is_none() && matches!(phase, Phase::Stopped(stop) if stop.is_failure());
+        if is_passed {
+            // What was printed just before says more than the clean-up that follows.
+            let mut failure = Ending::of(&self.run, phase, false);
+            failure.add_output(&self.run.output, 0);
+            *lock(&self.failure) = Some(failure);
+        }
+        is_passed
     }
 
     pub fn has_started_watching(&self) -> bool {
@@ -153,6 +175,15 @@ impl Instrumented {
         {
             let report = wanted.report(&run.program);
             ending.notes.extend(report.pending().map(|pending| format!("{} stayed {pending}", report.at)));
+            let is_compiled = run.program.language.has_unset_locals;
+            if is_compiled && wanted.hits == 0 && !run.program.is_unoptimised {
+                ending
+                    .notes
+                    .push(format!("If the binary is optimised, {} may have been inlined or removed.", report.at));
+            }
+            if is_compiled && wanted.spot().is_some_and(|spot| spot.file.code(spot.line).starts_with("for (")) {
+                ending.notes.push("A debugger stops at a `for` line only as the loop begins. For each round, trace a line of its body.".into());
+            }
             if wanted.spot().is_some_and(|spot| Some(spot.line) != report.line) {
                 ending.notes.push(format!("That line has no code, so the debugger used {}", report.echo()));
             }
@@ -167,6 +198,12 @@ impl Instrumented {
             }
             None => {
                 ending.add_output(&run.output, 0);
+                if let Some(failure) =
+                    lock(&self.failure).take().filter(|_| ending.state == "exited" && ending.exit_code != Some(0))
+                {
+                    (ending.outcome, ending.output) =
+                        (format!("{}, {}", failure.outcome, ending.outcome), failure.output);
+                }
                 run.end().await;
             }
         }

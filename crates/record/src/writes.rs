@@ -28,6 +28,7 @@ pub struct Writes {
     /// How many changes each line made.
     writers: IndexMap<(PathBuf, usize), u64>,
     has_started: bool,
+    first_value: Option<String>,
 }
 
 impl Writes {
@@ -42,6 +43,7 @@ impl Writes {
             threads: Threads::default(),
             writers: IndexMap::new(),
             has_started: false,
+            first_value: None,
         }
     }
 
@@ -79,6 +81,10 @@ impl Writes {
 impl Listener for Writes {
     fn record(&mut self, kind: &str, fields: &mut dyn Iterator<Item = &str>) -> bool {
         self.has_started = true;
+        if kind == "A" {
+            self.first_value = fields.next().map(Into::into);
+            self.first_value.iter().for_each(|value| self.sources.secrets.learn_value(&self.expression, value));
+        }
         let [Some(thread), Some(file), Some(line), Some(old), Some(new)] = std::array::from_fn(|_| fields.next())
         else {
             return false;
@@ -126,7 +132,7 @@ pub async fn record(
             action: Action::Record { expressions: site.expressions(), guards: site.guards(), sink, may_stop: true },
         };
         let instrumented = subject.instrument(vec![point], call, timeout_ms).await?;
-        let phase = instrumented.begin(debugger::deadline(timeout_ms)).await?;
+        let phase = instrumented.run_through(debugger::deadline(timeout_ms)).await?;
         lock(writes).has_started = instrumented.has_started_watching();
         instrumented.finish(&phase).await?
     };
@@ -135,7 +141,11 @@ pub async fn record(
     if !writes.has_started {
         ending.notes.push(format!("The watch never began: {} was not reached.", site.label()));
     } else if writes.filter.reached[0] == 0 && ending.notes.is_empty() {
-        ending.notes.push(format!("{expression} kept one value, or never had one, from {} on.", site.label()));
+        ending.notes.push(match &writes.first_value {
+            Some(value) if value.starts_with("<error") => format!("{expression} never had a value: {value}"),
+            Some(value) => format!("{expression} stayed {value}"),
+            None => format!("{expression} kept one value, or never had one, from {} on.", site.label()),
+        });
     }
     Ok(ending)
 }

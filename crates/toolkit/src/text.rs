@@ -62,12 +62,13 @@ pub fn split_list(text: &str) -> Vec<&str> {
 /// Rows in columns two spaces apart. A row with a single cell spans the table.
 pub fn table(rows: &[Vec<String>]) -> String {
     /// One long cell must not pad every other row.
-    const WIDEST: usize = 24;
+    const PADDING_BYTES: usize = 400;
+    let widest = (PADDING_BYTES / rows.len().max(1)).max(24);
     let mut widths: Vec<usize> = Vec::new();
     for row in rows.iter().filter(|row| row.len() > 1) {
         widths.resize(widths.len().max(row.len()), 0);
         for (width, length) in widths.iter_mut().zip(row.iter().map(|cell| cell.chars().count())) {
-            *width = if length > WIDEST { *width } else { length.max(*width) };
+            *width = if length > widest { *width } else { length.max(*width) };
         }
     }
     let line = |row: &Vec<String>| {

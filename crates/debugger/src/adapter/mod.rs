@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use host::{Problem, Result};
 use toolkit::Call;
 
-pub use profile::{Blocked, Profile, Profiles, Transport};
+pub use profile::{Blocked, Profile, Profiles, Transport, rewritten};
 pub use template::Variables;
 
 use crate::target::Program;

@@ -48,6 +48,9 @@ pub struct Profile {
     pub beyond_adapter: Option<Pattern>,
     /// Expressions for the instruction address and the frame, for a logpoint to tell a line's parts apart.
     pub log_position: Option<[String; 2]>,
+    pub log_thread: Option<String>,
+    /// An expression that is true when a stop only finishes a statement that has had its hit.
+    pub is_finishing: Option<String>,
     pub hit_condition: Option<String>,
     /// Functions to stop at by default, each with the reason to give.
     pub stop_at: BTreeMap<String, String>,
@@ -98,7 +101,7 @@ section! {
         pub mangled_type: BTreeMap<String, String>,
     }
     pub struct Signals { pub number: Option<String>, pub address: Option<String>, pub at_exit: Option<String> }
-    pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String> }
+    pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String>, pub rewrite: Vec<(Pattern, String)> }
     pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub follows_pointers: bool, pub returned: Option<Pattern>, pub rewrite: Vec<(Pattern, String)> }
     pub struct Blocked { pub when: String, pub names: String, pub evaluate: String }
     pub struct Watch {
@@ -132,6 +135,14 @@ impl Pattern {
     }
 }
 
+pub fn rewritten(text: &str, rules: &[(Pattern, String)]) -> String {
+    let apply = |text: String, (pattern, replacement): &(Pattern, String)| match pattern.regex() {
+        Some(regex) => regex.replace_all(&text, replacement).into_owned(),
+        None => text,
+    };
+    rules.iter().fold(text.into(), apply)
+}
+
 impl Profile {
     pub fn suits(&self, program: &Program) -> bool {
         self.claims_extension(program) || self.languages.iter().any(|language| language == program.language.name)
@@ -151,7 +162,10 @@ impl Profile {
             &self.values.returned,
             &self.frames.hidden,
         ];
-        let mut patterns = optional.into_iter().flatten().chain(self.values.rewrite.iter().map(|(pattern, _)| pattern));
+        let mut patterns = optional
+            .into_iter()
+            .flatten()
+            .chain(self.values.rewrite.iter().chain(&self.evaluate.rewrite).map(|(pattern, _)| pattern));
         patterns.find(|pattern| pattern.regex().is_none()).map(|pattern| pattern.0.as_str())
     }
 }

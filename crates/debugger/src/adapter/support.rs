@@ -23,6 +23,7 @@ const FILES: &[(&str, &str)] = embedded![
     "python/haltpoint_watch.py",
     "python/haltpoint_debug.py",
     "python/haltpoint_collect/__init__.py",
+    "python/haltpoint_collect/deep.py",
     "python/haltpoint_collect/lines.py",
     "python/haltpoint_collect/wire.py",
     "python/sitecustomize.py",

@@ -107,7 +107,9 @@ impl Run {
             self.output.write(category, &output.output);
         } else {
             self.chatter.write(category, &output.output);
-            if pattern!("(?i-u)(error|fail)[a-z -]* (condition|breakpoint)").is_match(&output.output) {
+            if output.output.contains("after fork from child") {
+                self.note("The program forked, and the child was not followed.".into());
+            } else if pattern!("(?i-u)(error|fail)[a-z -]* (condition|breakpoint)").is_match(&output.output) {
                 self.note(format!(
                     "{} says: {}",
                     self.adapter.name,
@@ -122,6 +124,7 @@ impl Run {
         let id = fields.next().and_then(|id| id.parse().ok());
         let mut breakpoints = lock(&self.breakpoints);
         let Some(wanted) = id.and_then(|id| breakpoints.get(id)) else { return };
+        let thread = self.adapter.profile.log_thread.as_ref().and_then(|_| fields.next()?.parse().ok());
         if self.adapter.profile.log_position.is_some() && wanted.folds_addresses(&self.program) {
             let position = fields.next().and_then(parse_address).zip(fields.next());
             if position.is_some_and(|(address, frame)| wanted.is_further_on(frame.into(), address)) {
@@ -136,7 +139,7 @@ impl Run {
         drop(breakpoints);
         self.deliver(
             &action,
-            Hit { thread: None, write: None, values: fields.map(|value| self.tidy_logged(value)).collect() },
+            Hit { thread, write: None, values: fields.map(|value| self.tidy_logged(value)).collect() },
         );
     }
 

@@ -10,9 +10,10 @@ use serde_json::json;
 
 use super::placement::Owner;
 use super::{Link, Probe, Run, Stop, Write, is_true};
+use crate::adapter::Variables;
 use crate::breakpoints::{Action, Hit, Wanted, Watching};
 use crate::pattern;
-use crate::source::Place;
+use crate::source::{Place, Spot};
 
 const FATAL_SIGNALS: [&str; 7] = ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS"];
 
@@ -124,6 +125,17 @@ impl Run {
             }
         }
         let mut probe = Probe::new(self, &stop.link, stop.thread, frame.clone());
+        let is_revisited =
+            |spot: &Spot| spot.function.is_none() && spot.file.is_revisited(spot.line) && write.is_none();
+        if let Some(template) =
+            self.adapter.profile.is_finishing.as_ref().filter(|_| wanted.spot().is_some_and(is_revisited))
+            && probe.read(&Variables::default().set("frame", frame.id).text(template), None).await? == "True"
+        {
+            return Ok(false);
+        }
+        if wanted.hits == 0 && wanted.action.expressions().is_some() {
+            self.learn_secrets(stop).await?;
+        }
         if let Some(condition) = wanted.request.condition.as_ref().filter(|_| !wanted.delegated.condition) {
             let value = probe.read(condition, None).await?;
             if value.starts_with("<error") {
@@ -159,7 +171,8 @@ impl Run {
     }
 
     async fn read_signal(&self, event: &Stopped, stop: &mut Stop) -> Option<String> {
-        if !matches!(event.reason.as_str(), "signal" | "exception") {
+        // A trap instruction comes with no reason of its own.
+        if !matches!(event.reason.as_str(), "signal" | "exception" | "stopped") {
             return None;
         }
         let said = format!("{} {}", event.description, event.text);
@@ -172,7 +185,7 @@ impl Run {
             let arguments = json!({ "expression": expression.as_ref()?, "context": "watch", "frameId": stop.stack.frames.first()?.id });
             Some(stop.link.dap.request::<dap::Variable>("evaluate", arguments).await.ok()?.value)
         };
-        let name = signal_name(ask(&signals.number).await.filter(|_| event.reason == "signal")?.parse().ok()?);
+        let name = signal_name(ask(&signals.number).await.filter(|_| event.reason != "exception")?.parse().ok()?);
         let address = if matches!(name.as_str(), "SIGSEGV" | "SIGBUS") { ask(&signals.address).await } else { None };
         stop.detail = Some(address.map_or(name.clone(), |address| format!("{name} at address {address}")));
         Some(name)
@@ -189,7 +202,7 @@ impl Run {
             return Verdict::Report;
         }
         intent.delivered = signal_number(&signal);
-        let is_fatal = FATAL_SIGNALS.contains(&signal.as_str()) || matches!(signal.as_str(), "SIGINT" | "SIGSTOP");
+        let is_fatal = FATAL_SIGNALS.contains(&signal.as_str()) || signal == "SIGSTOP";
         (stop.reason, stop.signal) = ("signal".into(), Some(signal));
         if is_fatal { Verdict::Report } else { Verdict::Pass }
     }
@@ -285,10 +298,14 @@ fn is_here(wanted: &Wanted, owners: &[Owner], event: &Stopped, stop: &Stop) -> b
     };
     let in_file = top.file.as_ref().is_some_and(|file| *file == spot.file.path);
     match &spot.function {
-        Some(function) if event.reason == "function breakpoint" => {
-            in_file
-                && (function.line.saturating_sub(8)..=function.end).contains(&top.line)
-                && top.function.ends_with(&function.name)
+        // By name, the adapter stops in every function that is called so.
+        Some(function) => {
+            let is_inside = in_file && (function.line.saturating_sub(8)..=function.end).contains(&top.line);
+            is_inside
+                && (is_named
+                    || is_unnamed
+                        && (wanted.line() == Some(top.line)
+                            || event.reason == "function breakpoint" && top.function.ends_with(&function.name)))
         }
         _ => is_named || is_unnamed && in_file && wanted.line() == Some(top.line),
     }

@@ -121,9 +121,16 @@ impl Run {
         for wanted in breakpoints.all.iter_mut().filter(is_needed) {
             let (set, arguments) = match &wanted.place {
                 Some(Place::Source(spot)) => {
-                    match spot.function.as_ref().filter(|_| by_name && !profile.functions_by_line) {
-                        Some(function) => (FUNCTIONS.into(), json!({ "name": function.name })),
-                        None => (spot.file.path.to_string_lossy().into_owned(), json!({ "line": spot.line })),
+                    let path = spot.file.path.to_string_lossy().into_owned();
+                    match (&spot.function, spot.file.line(spot.line).find('{')) {
+                        // Without a column, a function on one line stops before its arguments are in place.
+                        (Some(function), Some(brace)) if function.line == function.end => {
+                            (path, json!({ "line": spot.line, "column": brace + 2 }))
+                        }
+                        (Some(function), _) if by_name && !profile.functions_by_line => {
+                            (FUNCTIONS.into(), json!({ "name": function.name }))
+                        }
+                        _ => (path, json!({ "line": spot.line })),
                     }
                 }
                 Some(Place::Symbol(name)) if by_name => (FUNCTIONS.into(), json!({ "name": name })),
@@ -190,7 +197,13 @@ impl Run {
             };
             if !fields.iter().any(is_unfit) {
                 let position = profile.log_position.iter().flatten().filter(|_| wanted.folds_addresses(&self.program));
-                let fields: String = position.chain(fields).map(|field| format!("{FIELD}{{{field}}}")).collect();
+                let fields: String = profile
+                    .log_thread
+                    .iter()
+                    .chain(position)
+                    .chain(fields)
+                    .map(|field| format!("{FIELD}{{{field}}}"))
+                    .collect();
                 arguments["logMessage"] = format!("{RECORD}{}{fields}", wanted.id).into();
                 return Delegated { log: true, ..delegated };
             }

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::{Frame, Link, Run, Stop};
-use crate::adapter::{Blocked, Variables};
+use crate::adapter::{Blocked, Variables, rewritten};
 use crate::pattern;
 
 const MAX_LOCALS: usize = 200;
@@ -90,6 +90,7 @@ impl<'a> Probe<'a> {
 
     pub(super) async fn read(&mut self, expression: &str, detail: Option<Detail>) -> Result<String, Error> {
         let how = &self.run.adapter.profile.evaluate;
+        let expression = &*rewritten(expression, &how.rewrite);
         let template = detail.and(how.detail.as_ref()).or(how.template.as_ref());
         let Detail { depth, start } = detail.unwrap_or(Detail { depth: 0, start: 0 });
         let fill = |template: &String| {
@@ -315,14 +316,27 @@ fn pair_up(parts: &[String], is_list: bool, is_map: bool) -> String {
 }
 
 impl Run {
-    fn tidy(&self, value: &str) -> String {
-        let mut value = value[..value.floor_char_boundary(MAX_VALUE_BYTES)].trim_end().replace('\n', " ");
-        for (pattern, replacement) in &self.adapter.profile.values.rewrite {
-            if let Some(regex) = pattern.regex() {
-                value = regex.replace_all(&value, replacement).into_owned();
+    /// Reads the suspect variables of the nearest frames, shown or not, so that their copies get masked too.
+    pub async fn learn_secrets(&self, stop: &Stop) -> Result<(), Error> {
+        let sources = &self.program.sources;
+        let mut seen = std::collections::HashSet::new();
+        for frame in stop.shown().into_iter().filter(|frame| seen.insert(&frame.function)).take(8).collect::<Vec<_>>() {
+            let Some(source) = frame.file.as_ref().and_then(|file| sources.read(file).ok()) else { continue };
+            let mut probe = Probe::new(self, &stop.link, stop.thread, frame.clone());
+            for name in sources
+                .secret_names(&source, frame.line)
+                .iter()
+                .filter(|name| !source.is_declared_later(name, frame.line))
+            {
+                sources.secrets.learn_value(name, &probe.read(name, None).await?);
             }
         }
-        value
+        Ok(())
+    }
+
+    fn tidy(&self, value: &str) -> String {
+        let line = value[..value.floor_char_boundary(MAX_VALUE_BYTES)].trim_end().replace('\n', " ");
+        rewritten(&line, &self.adapter.profile.values.rewrite)
     }
 
     /// A logpoint gives a failure as `<message>`.

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Frame, Link, Run, Stop};
 use crate::adapter::Variables;
-use crate::breakpoints::{Action, Binding, Request, Wanted, Watching};
+use crate::breakpoints::{Action, Request, Wanted, Watching};
 use crate::source::{Place, Spot};
 
 /// How much source is checked line by line, where the debugger has no watchpoints.
@@ -43,14 +43,23 @@ impl Run {
         Ok(answer.rsplit('\u{1d}').next().unwrap_or_default().trim().into())
     }
 
-    /// Starts, in the frame that the caller sees, the watches that were given no location.
+    /// Starts, in the frame that the caller sees, the watches that were given no location, or this one.
     pub async fn start_watches_here(&self) -> Result<()> {
         let Ok(stop) = self.stop() else { return Ok(()) };
-        let is_new = |wanted: &&Wanted| {
-            wanted.request.watch.is_some() && wanted.request.at.is_none() && wanted.watching == Watching::No
+        let Some(current) = stop.shown().first().copied() else { return Ok(()) };
+        let is_inside = |spot: &Spot| {
+            current.file.as_ref() == Some(&spot.file.path)
+                && spot.function.as_ref().is_some_and(|function| (function.line..=function.end).contains(&current.line))
         };
-        let waiting: Vec<Wanted> = lock(&self.breakpoints).all.iter().filter(is_new).cloned().collect();
-        let Some(level) = stop.shown().first().map(|frame| frame.level) else { return Ok(()) };
+        let is_new = |wanted: &&Wanted| {
+            wanted.request.watch.is_some()
+                && wanted.watching == Watching::No
+                && wanted.spot().is_none_or(|spot| {
+                    is_inside(spot) || spot.line == current.line && current.file.as_ref() == Some(&spot.file.path)
+                })
+        };
+        let (waiting, level): (Vec<Wanted>, _) =
+            (lock(&self.breakpoints).all.iter().filter(is_new).cloned().collect(), current.level);
         for wanted in waiting {
             let frames = self.frames(&stop.link, stop.thread, level, 1).await.map_err(|error| self.problem(error))?;
             let Some(frame) = frames.first() else { continue };
@@ -60,7 +69,7 @@ impl Run {
             lock(&self.breakpoints)
                 .get(wanted.id)
                 .into_iter()
-                .for_each(|own| (own.place, own.binding) = (here.clone(), Binding::default()));
+                .for_each(|own| own.place = own.place.take().or(here.clone()));
             self.start_watch(&wanted, &stop, frame).await.map_err(|error| self.problem(error))?;
         }
         Ok(())

@@ -83,6 +83,7 @@ impl Session {
 
         let mut probe = Probe::new(run, &stop.link, stop.thread, (*frame).clone()).at(stop);
         let mut values = probe.locals().await?;
+        let _a_lost_adapter_shows_below = run.learn_secrets(stop).await;
         let mut wanted: Vec<String> = Vec::new();
         if let Some(source) = frame.file.as_ref().and_then(|file| run.program.sources.read(file).ok()) {
             let lines = window(&source, frame.line);
@@ -94,7 +95,7 @@ impl Session {
                 .join("\n");
             let nearest_first = std::iter::once(frame.line).chain(lines);
             wanted = nearest_first.flat_map(|line| source.names(line)).chain(["this"]).map(Into::into).collect();
-            read_globals(run, &mut probe, &source, &wanted, &mut values).await?;
+            read_globals(&mut probe, &source, &wanted, &mut values).await?;
         }
         for expression in show {
             values.insert(expression.clone(), probe.evaluate(expression, None).await?);
@@ -154,25 +155,17 @@ fn window(source: &SourceFile, line: usize) -> std::ops::RangeInclusive<usize> {
     first.unwrap_or(line)..=last.unwrap_or(line)
 }
 
-/// Adds the file's globals that are mentioned, and learns those that are secret.
+/// Adds the file's globals that are mentioned.
 async fn read_globals(
-    run: &Run,
     probe: &mut Probe<'_>,
     source: &SourceFile,
     mentioned: &[String],
     values: &mut IndexMap<String, String>,
 ) -> Result<()> {
-    let sources = &run.program.sources;
-    let secret = sources.secret_names(source, probe.frame.line);
-    for name in
-        source.globals().iter().filter(|name| mentioned.contains(name) || secret.contains(name)).take(MAX_VARIABLES)
-    {
+    for name in source.globals().iter().filter(|name| mentioned.contains(name)).take(MAX_VARIABLES) {
         if !values.contains_key(name) {
             let value = probe.evaluate(name, None).await?;
-            sources.secrets.learn_value(name, &value);
-            if mentioned.contains(name) && !value.starts_with("<error") {
-                values.insert(name.clone(), value);
-            }
+            values.extend((!value.starts_with("<error")).then(|| (name.clone(), value)));
         }
     }
     Ok(())

@@ -22,6 +22,10 @@ pub struct SourceFile {
     globals: OnceLock<BTreeSet<String>>,
 }
 
+fn has_word(code: &str, name: &str) -> bool {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+}
+
 impl SourceFile {
     pub fn read(path: &Path, fallback: &'static Language) -> Result<Self> {
         let text = host::files::read_text(path)?;
@@ -130,13 +134,43 @@ impl SourceFile {
         let Some(function) = self.function_at(line).filter(|_| self.language.has_unset_locals) else { return false };
         match (function.line..=function.end).find(|at| self.mentions(*at, name)) {
             Some(first) if first == line => {
-                first > self.body_start(function)
+                let in_body = self.code(line).split_once('{').is_some_and(|(header, _)| !has_word(header, name));
+                (first > self.body_start(function) || in_body)
                     && (is_arriving || !self.is_loop(line))
                     && !self.code(line).starts_with("static")
             }
             Some(first) => first > line && first > self.body_start(function) && !self.code(first).starts_with("static"),
             None => false,
         }
+    }
+
+    /// Like [`Self::is_unset`], for a name that may be a global or a member and not a local at all.
+    pub fn is_declared_later(&self, name: &str, line: usize) -> bool {
+        let first = self
+            .function_at(line)
+            .and_then(|function| (function.line..=function.end).find(|at| self.mentions(*at, name)));
+        let declares = pattern!(r"(?-u)^(?:for *\(?)? *(?:let |[A-Za-z_][\w:<>, ]*[\w>][ *&]+\w+ *[=;,\[({:]|\w+ in )");
+        let is_declaration =
+            |code: &str| declares.is_match(code) && !code.starts_with("return") && !code.starts_with("else");
+        let is_left_of_value = |code: &str| {
+            code.split([';']).next().is_some_and(|code| {
+                code.split(',').any(|part| part.split('=').next().is_some_and(|left| left.contains(name)))
+            })
+        };
+        self.is_unset(name, line, true)
+            && first.is_some_and(|first| is_declaration(self.code(first)) && is_left_of_value(self.code(first)))
+    }
+
+    /// A statement's text on one line, however many it takes.
+    pub fn statement(&self, line: usize) -> String {
+        let lines = (line..=self.statement_end(line)).take(12).map(|line| self.line(line).trim());
+        lines.collect::<Vec<_>>().join(" ").replace("( ", "(").replace(" )", ")")
+    }
+
+    /// Whether Python comes back to this line before its statement is done.
+    pub fn is_revisited(&self, line: usize) -> bool {
+        let code = self.code(line);
+        !self.is_loop(line) && (self.statement_end(line) > line || code.contains("with ") || code.contains(" for "))
     }
 
     /// Whether a local was made by the compiler or a macro, as `iter` is for a Rust `for`.
@@ -148,7 +182,7 @@ impl SourceFile {
     }
 
     fn mentions(&self, line: usize, name: &str) -> bool {
-        self.code(line).split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+        has_word(self.code(line), name)
     }
 
     /// The line on which the statement that starts on `line` closes its brackets. A block is no part of it.
@@ -165,6 +199,18 @@ impl SourceFile {
             open <= 0 && !code.ends_with('\\')
         };
         (line..=self.line_count()).find(closes).unwrap_or(line)
+    }
+
+    /// The start of the statement that a line is part of. A line of a comprehension or lambda runs on its own.
+    pub fn statement_holding(&self, line: usize) -> usize {
+        let from = self.function_at(line).map_or(1, |function| function.line);
+        let starts = std::iter::successors(Some(from), |start| {
+            Some(self.statement_end(*start) + 1).filter(|next| *next <= line)
+        });
+        let start = starts.last().unwrap_or(line);
+        let has_inner_code =
+            (start + 1..=self.statement_end(start)).any(|at| self.mentions(at, "for") || self.mentions(at, "lambda"));
+        if has_inner_code { line } else { start }
     }
 
     /// The lines on which a statement starts.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use host::{Problem, Result};
 use toolkit::text;
 
+use super::language::Blocks;
 use super::{Function, SourceFile, Sources};
 use crate::pattern;
 
@@ -74,7 +75,10 @@ impl Sources {
 
     fn function(&self, name: &str) -> Result<Place> {
         let word = name.rsplit([':', '.']).next().unwrap_or(name);
-        for entry_only in [true, false] {
+        // A binary's first file is just one of its files.
+        for entry_only in [true, false].into_iter().skip(usize::from(
+            self.language.has_unset_locals && self.language.function_keyword.is_none() && self.known.len() > 1,
+        )) {
             let files = self.files_mentioning(word, entry_only);
             let found: Vec<Spot> = files.iter().flat_map(|file| function_spots(file, name)).collect();
             if !found.is_empty() {
@@ -88,6 +92,7 @@ impl Sources {
         let shown = self.display(&file.path);
         let at_line = |line: usize| {
             let moved = (line..=file.line_count()).find(|line| file.has_code(*line)).unwrap_or(line);
+            let moved = if file.language.blocks == Blocks::Indented { file.statement_holding(moved) } else { moved };
             Spot { file: file.clone(), line: moved, moved_from: (moved != line).then_some(line), function: None }
         };
         // Compilers print file:line:column.
@@ -129,7 +134,9 @@ impl Sources {
             });
             return Err(Problem::new(format!("No line of {shown} holds `{what}`"), next));
         }
-        self.only(lines.into_iter().take(1000).map(at_line).collect(), &format!("`{what}` is on"), "lines")
+        let mut spots: Vec<Spot> = lines.into_iter().take(1000).map(at_line).collect();
+        spots.dedup_by_key(|spot| spot.line);
+        self.only(spots, &format!("`{what}` is on"), "lines")
     }
 
     fn only(&self, mut spots: Vec<Spot>, subject: &str, things: &str) -> Result<Spot> {

@@ -60,6 +60,8 @@ pub(super) async fn prepare(
         if facts.has_separate_debug_info { SYSTEM_DEBUG_FOLDER.into() } else { draft.scratch.join("none") };
     prepared.variables.set_path("debugFolder", debug_folder).set("separateSymbols", facts.has_separate_debug_info);
     if language == &RUST {
+        // The stack is in our reply, and printed it would push the panic's message out of sight.
+        draft.env.insert("RUST_BACKTRACE".into(), "0".into());
         let printers = rust_sysroot(draft).await.join("lib/rustlib/etc");
         let variables = prepared.variables.set_path("rustLookup", printers.join("lldb_lookup.py"));
         variables.set_path("rustCommands", printers.join("lldb_commands")).set_path("rustPrinters", printers);

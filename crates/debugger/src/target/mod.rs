@@ -150,6 +150,13 @@ impl Target {
         };
         call.secrets.learn_env(&self.env);
         call.secrets.learn_text(&self.args.join(" "));
+        for pair in self
+            .args
+            .windows(2)
+            .filter(|pair| pair[0].starts_with("--") && !pair[0].contains('=') && !pair[1].starts_with('-'))
+        {
+            call.secrets.learn_value(&pair[0], &pair[1]);
+        }
         call.secrets.learn_text(&files::read_text(&cwd.join(".env")).unwrap_or_default());
         let scratch = files::scratch_folder()?;
         let env = call.env.clone().into_iter().chain(self.env.clone()).collect();

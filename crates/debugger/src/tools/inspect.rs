@@ -151,7 +151,8 @@ async fn inspect(run: &Run, stop: &Stop, args: &Args) -> Result<Values> {
     let names: Vec<String> =
         locals.into_keys().filter(|name| args.expressions.is_empty() && !name.starts_with('(')).collect();
     for expression in args.expressions.iter().chain(&names) {
-        reply.values.insert(expression.clone(), probe.evaluate(expression, detail).await?);
+        let value = probe.evaluate(expression, detail).await?;
+        reply.values.insert(expression.clone(), if value.is_empty() { "(no value)".into() } else { value });
     }
     Ok(reply)
 }

@@ -22,6 +22,7 @@ ROOM = 400
 DETAIL_ROOM = 5000
 DEPTH = 4
 REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
+OPAQUE = (gdb.TYPE_CODE_FUNC, gdb.TYPE_CODE_VOID)
 RECORDS = (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION)
 
 library_printers: list[Any] = []
@@ -69,8 +70,11 @@ def entries(printer: Any, start: int = 0) -> Iterable[tuple[Any, Any]]:
     if hint_of(printer) == "map":
         return itertools.islice(zip(values, values), start, None)
     size = stated_size(printer)
-    if start and size and re.match(r"Vec\(|&|std::vector of", str(printer.to_string())):
-        first = next(values).address  # contiguous, so there is no need to walk there
+    if start > 1000 and size and re.match(r"Vec\(|&|std::vector of", str(printer.to_string())):
+        # Contiguous, so there is no need to walk there. An enum's value has the type of its variant, so that is looked up.
+        item = next(values)
+        is_record = item.type.code in RECORDS and gdb.current_language() == "rust"
+        first = item.address.cast(gdb.lookup_type(item.type.name).pointer()) if is_record else item.address
         return ((index, first[index]) for index in range(start, size))
     return itertools.islice(printer.children(), start, None)
 
@@ -152,7 +156,7 @@ def read_pointer(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start:
         return str((value + start).format_string(raw=True, symbols=False, max_elements=max(room, 200)))
     address = str(value.format_string(raw=True))
     # gdb shows a Rust reference as a raw pointer, and it is the value that counts.
-    if gdb.current_language() == "rust" and int(value) and depth > 0 and target.code != gdb.TYPE_CODE_FUNC:
+    if gdb.current_language() == "rust" and int(value) and depth > 0 and target.code not in OPAQUE and target.sizeof:
         text = read(value.dereference(), room, depth - (target.code == gdb.TYPE_CODE_PTR), start)
         return address if "<error: Cannot access" in text[:40] else text
     if int(value) == 0 or depth < 2 or target.code not in RECORDS or target.sizeof == 0:
@@ -242,15 +246,26 @@ class Show(gdb.Command):  # type: ignore[misc]
 
 def parse_and_eval(expression: str, *args: Any, **kwargs: Any) -> gdb.Value:
     """A logpoint parses its expressions again at every hit. A plain name is found five times sooner without that."""
-    if expression.isidentifier() and not args and not kwargs:
-        frame = gdb.selected_frame()
-        try:
-            symbol, is_member = gdb.lookup_symbol(expression, frame.block())
-            if symbol and not is_member and symbol.needs_frame:
-                return symbol.value(frame)
-        except RuntimeError:
-            pass  # This frame has no symbols.
-    return parse_in_full(expression, *args, **kwargs)
+    if expression == "$_gthread":
+        return gdb.Value(gdb.selected_thread().global_num)
+    if expression in ("$pc", "$sp") and not args and not kwargs:
+        return gdb.selected_frame().read_register(expression[1:])
+    if not expression.isidentifier() or args or kwargs:
+        return parse_in_full(expression, *args, **kwargs)
+    frame = gdb.selected_frame()
+    try:
+        symbol, is_member = gdb.lookup_symbol(expression, frame.block())
+    except RuntimeError:
+        return parse_in_full(expression)  # This frame has no symbols.
+    if not symbol or is_member or not symbol.needs_frame:
+        return parse_in_full(expression)
+    # Inside a lambda, gdb would read an outer local that was not captured from the lambda's own frame.
+    block = frame.block()
+    while not block.function and block.superblock and all(own.name != expression for own in block):
+        block = block.superblock
+    if all(own.name != expression for own in block):
+        raise gdb.error(f'No symbol "{expression}" in this function.')
+    return symbol.value(frame)
 
 
 parse_in_full, gdb.parse_and_eval = gdb.parse_and_eval, parse_and_eval

@@ -73,6 +73,16 @@ def first_pointer(value: Any) -> Any:
     return next((pointer for pointer in map(first_pointer, children) if pointer is not None), None)
 
 
+def is_enum(kind: Any, _: object) -> bool:
+    kind = kind.GetPointeeType() if kind.IsPointerType() else kind
+    return bool(kind.GetNumberOfFields() == 1 and kind.GetFieldAtIndex(0).GetName() == "$variants$")
+
+
+def enum(value: Any, scope: object) -> str:
+    value = value.Dereference() if value.GetType().IsPointerType() else value
+    return str(lldb_providers.ClangEncodedEnumSummaryProvider(value, scope))
+
+
 def __lldb_init_module(debugger: Any, _: object) -> None:
     for kind in ("^(alloc::([a-z_]+::)+)String$", "^&(mut )?str$"):
         debugger.HandleCommand(f'type summary add -F {__name__}.text -x "{kind}" --category Rust')
@@ -83,7 +93,5 @@ def __lldb_init_module(debugger: Any, _: object) -> None:
     provider = getattr(lldb_providers, "ClangEncodedEnumProvider", None)
     if provider and hasattr(provider, "_getCurrentVariantIndex"):
         provider._getCurrentVariantIndex = live_variant
-        summary = lldb_providers.ClangEncodedEnumSummaryProvider
-        lldb_lookup.ClangEncodedEnumSummaryProvider = lambda value, scope: summary(
-            value.Dereference() if value.GetType().IsPointerType() else value, scope
-        )
+        lldb_lookup.ClangEncodedEnumSummaryProvider = enum
+        debugger.HandleCommand(f"type summary add -F {__name__}.enum --recognizer-function {__name__}.is_enum -w Rust")

@@ -59,7 +59,8 @@ def start(context: Any, number: int, expression: str) -> str:
 
 def take(context: Any) -> str:
     # The stop comes after the instruction that wrote.
-    place = context.target.ResolveLoadAddress(context.thread.GetFrameAtIndex(0).GetPC() - 1).GetLineEntry()
+    thread = next((t for t in context.process if t.GetStopReason() == lldb.eStopReasonWatchpoint), context.thread)
+    place = context.target.ResolveLoadAddress(thread.GetFrameAtIndex(0).GetPC() - 1).GetLineEntry()
     writes = []
     for number, watch in list(watches.items()):
         old, watch.text = watch.text, watch.read(context.target)

@@ -26,3 +26,14 @@ def names(frame_id: int) -> str:
 def evaluate(frame_id: int, expression: str) -> object:
     frame = find(frame_id)
     return eval(expression.strip(), {**frame.f_globals, **frame.f_locals})
+
+
+def is_finishing(frame_id: int) -> bool:
+    """Whether the frame has come back to a line to finish its statement, which is no second hit."""
+    from haltpoint_collect.lines import line_starts
+
+    frame = find(frame_id)
+    caller, code = frame.f_back, frame.f_code
+    if code.co_name[0] == "<" and code.co_name != "<module>":
+        return bool(caller and caller.f_lineno == frame.f_lineno)
+    return frame.f_lasti > min(offset for offset, line in line_starts(code) if line == frame.f_lineno)

@@ -89,7 +89,7 @@ def _read(value: Any, room: int, depth: int, start: int = 0) -> str:
             return _collection(value, base, room, depth, start)
     if issubclass(kind, BaseException):
         return f"{kind.__name__}({_items(value.args, len(value.args), _read, room, depth, 0)})"
-    fields = _fields(value)
+    fields = fields_of(value)
     if _can_call_repr(kind, fields):
         text = _one_line(repr(value)[: room + 1])
         return text if len(text) <= room else text[:room] + "…"
@@ -142,7 +142,7 @@ def _items(
     return ", ".join(parts)
 
 
-def _fields(value: object) -> dict[str, Any]:
+def fields_of(value: object) -> dict[str, Any]:
     fields = {}
     for owner in type(value).__mro__[:-1]:
         for name, member in vars(owner).items() if "__slots__" in vars(owner) else ():

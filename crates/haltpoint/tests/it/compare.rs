@@ -47,5 +47,5 @@ fn two_versions_of_a_program_are_compared_without_a_location() {
     let reply = project
         .serve_text()
         .text("compare_runs", json!({ "program": "old.py", "args": ["2"], "other": { "program": "new.py" } }));
-    assert_has(reply, &["values first differ at old.py:5 in price, call 1", "unit: 10 in the first, 11 in the other"]);
+    assert_has(reply, &["values first differ at old.py:5 in price, call 1", "unit: 10 vs 11"]);
 }

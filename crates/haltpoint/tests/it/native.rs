@@ -207,3 +207,55 @@ fn a_changed_header_is_built_again() {
         assert_eq!(client.call("start_debugging", json!({ "program": "main.c" }))["exitCode"], code);
     }
 }
+
+#[test]
+fn rust_tuples_enums_and_closures_are_read_right_and_a_caught_panic_does_not_end_a_trace() {
+    let text = r#"#[allow(dead_code)]
+enum Shape { Circle(f64), Rect { w: u32 } }
+fn show(shape: &Shape, shapes: &Vec<Shape>, pair: (i32, bool)) {
+    std::hint::black_box((shape, shapes, pair)); // SHOW
+}
+fn main() {
+    let _ = std::panic::catch_unwind(|| panic!("handled"));
+    let shapes: Vec<Shape> = (0..2000).map(|w| if w == 0 { Shape::Circle(1.0) } else { Shape::Rect { w } }).collect();
+    show(&shapes[3], &shapes, (4, true));
+    let _: i32 = [3, 6].into_iter()
+        .map(|a| a * 2) // CLOSURE
+        .sum();
+}
+"#;
+    let project = Project::with(&[("main.rs", text)]);
+    for adapter in native_adapters() {
+        let mut client = project.serve();
+        let table = client.call("trace", json!({ "program": "main.rs", "adapter": adapter, "at": "main.rs:SHOW", "show": ["pair.0", "shape", "(*shapes)[1500]"] }));
+        assert_eq!(
+            (table["rows"][0].to_string().replace(' ', ""), &table["exitCode"]),
+            (r#"["1","4","Rect{w:3}","Rect{w:1500}"]"#.into(), &json!(0)),
+            "{adapter}"
+        );
+        let closure = client
+            .call("trace", json!({ "program": "main.rs", "adapter": adapter, "at": "main.rs:CLOSURE", "show": ["a"] }));
+        assert!(column(&closure, "a").ends_with(&["3", "6"]), "{closure}");
+    }
+}
+
+#[test]
+fn a_function_on_one_line_and_a_global_are_read_right() {
+    let text = "int counter;\nfloat half(float f) { float h = f / 2; return h; }\nint main(void) {\n    half(3);\n    counter++; /* BUMP */\n}\n";
+    let project = Project::with(&[("main.c", text)]);
+    for adapter in native_adapters() {
+        let mut client = project.serve_text();
+        assert_has(
+            client.text("trace", json!({ "program": "main.c", "adapter": adapter, "at": "half" })),
+            &["half(f=3) returned 1.5"],
+        );
+        assert_has(
+            client.text("trace", json!({ "program": "main.c", "adapter": adapter, "at": "main.c:BUMP" })),
+            &["#  counter\n1  0"],
+        );
+        assert_has(
+            client.error("trace", json!({ "program": "main.c", "at": "main.c:BUMP", "when": "counter=1" })),
+            &["assigns", "=="],
+        );
+    }
+}

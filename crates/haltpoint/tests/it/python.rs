@@ -134,3 +134,50 @@ fn debugging_works_when_debugpys_internals_have_changed() {
     );
     assert_eq!(client.resume("over")["variables"]["log"], "[5]");
 }
+
+#[test]
+fn threads_that_reach_a_breakpoint_together_each_get_their_stop() {
+    let text = "import threading, time\ndef work(k):\n    time.sleep(0.3)\n    print(k)  # HERE\nfor k in range(3):\n    threading.Thread(target=work, args=(k,)).start()\n";
+    let project = Project::with(&[("main.py", text)]);
+    if has_debugpy() {
+        let mut client = project.serve();
+        let first = client.call("start_debugging", json!({ "program": "main.py", "breakpoints": ["main.py:HERE"] }));
+        let mut seen = [first, client.resume("continue"), client.resume("continue")]
+            .map(|stop| stop["variables"]["k"].to_string());
+        seen.sort();
+        assert_eq!(seen.concat(), r#""0""1""2""#);
+    }
+}
+
+#[test]
+fn a_statement_of_several_lines_is_one_hit_wherever_it_is_named() {
+    let project = Project::with(&[(
+        "main.py",
+        "for i in range(3):\n    print(\n        [n for n in (1, 2)] and i,  # INSIDE\n    )\n    max(\n        i, 1  # PLAIN\n    )\n",
+    )]);
+    for adapter in [None].into_iter().chain(adapters(&["debugpy"]).into_iter().map(Some)) {
+        let table = project.serve().call(
+            "trace",
+            json!({ "program": "main.py", "adapter": adapter, "at": ["main.py:2", "main.py:PLAIN"], "show": ["i"] }),
+        );
+        assert_eq!(column(&table, "i").concat(), "001122", "{adapter:?}");
+    }
+}
+
+#[test]
+fn a_change_deep_in_a_long_value_is_seen() {
+    let project = Project::with(&[(
+        "main.py",
+        "import sys\ndef f():\n    xs = [0] * 5000\n    xs[2500] = int(sys.argv[1])\n    return 0\nf()\n",
+    )]);
+    let mut client = project.serve_text();
+    assert_has(client.text("trace", json!({ "program": "main.py", "args": ["7"], "at": "f" })), &["xs[2500]=7"]);
+    assert_has(
+        client.text("trace", json!({ "program": "main.py", "args": ["7"], "watch": "xs" })),
+        &["[2500] 0", "[2500] 7"],
+    );
+    assert_has(
+        client.text("compare_runs", json!({ "program": "main.py", "args": ["7"], "other": { "args": ["8"] } })),
+        &["xs[2500]: 7 vs 8"],
+    );
+}

@@ -75,6 +75,8 @@ impl Shape {
 
 struct OpenLoop {
     lines: RangeInclusive<usize>,
+    /// The loop was entered at its first line, which then starts each round.
+    has_header: bool,
     count: u64,
     current: Vec<Step>,
     kept: Vec<Round>,
@@ -124,13 +126,19 @@ impl Folder {
             self.close();
         }
         let (limits, last_line) = (self.limits(), std::mem::replace(&mut self.last_line, line));
-        // `while (1)` has no code of its own, so there a round shows only as a jump back.
-        if let Some(open) = self.open.last_mut().filter(|open| line == *open.lines.start() || line <= last_line) {
+        let starts_round = |open: &&mut OpenLoop| {
+            let header = *open.lines.start();
+            let has_body = header == *open.lines.end() || open.current.iter().any(|step| step.line != header);
+            // `while (1)` has no code of its own, so there a round shows only as a jump back.
+            has_body && if open.has_header { line == header } else { line <= last_line }
+        };
+        if let Some(open) = self.open.last_mut().filter(starts_round) {
             open.end_round(limits);
         }
         for lines in shape.loops.iter().filter(|lines| lines.contains(&line)).skip(self.open.len()) {
             self.open.push(OpenLoop {
                 lines: lines.clone(),
+                has_header: line == *lines.start(),
                 count: 0,
                 current: Vec::new(),
                 kept: Vec::new(),
@@ -146,7 +154,8 @@ impl Folder {
         let Some(mut open) = self.open.pop() else { return };
         // The test that ends a loop is no round.
         let header = *open.lines.start();
-        let is_exit = open.current.iter().all(|step| step.line == header);
+        let is_exit =
+            open.current.iter().all(|step| step.line == header) && (header < *open.lines.end() || open.count > 0);
         let exit = if is_exit { std::mem::take(&mut open.current).into_iter().next() } else { None };
         if !open.current.is_empty() {
             open.end_round(limits);

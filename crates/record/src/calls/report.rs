@@ -9,7 +9,7 @@ use toolkit::text;
 use super::folding::Step;
 
 const MAX_VALUE: usize = 100;
-const MAX_CODE: usize = 90;
+const MAX_CODE: usize = 160;
 const MAX_INDENT: usize = 6;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -121,7 +121,7 @@ impl CallReport {
             (Some(value), _) => format!("returned {value}"),
             (_, Some(error)) => format!("raised {error}"),
             _ if self.is_unfinished => "had not returned".into(),
-            _ => "ended (no value seen)".into(),
+            _ => "ended (the debugger could not read how)".into(),
         };
         let mut about: Vec<String> = self.thread.iter().map(|thread| format!("thread {thread}")).collect();
         about.extend((self.depth > MAX_INDENT).then(|| format!("depth {}", self.depth)));

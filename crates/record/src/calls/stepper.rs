@@ -73,6 +73,17 @@ pub async fn follow<O: Observer>(
     let mut stepper = Stepper { run: &run, sites: &sites, follower, active: Vec::new(), steps: 0 };
     let mut phase = instrumented.begin(deadline).await?;
     while let Phase::Stopped(stop) = &phase {
+        if instrumented.passes_failure(&phase) {
+            // A signal may be handled where it struck, but these unwind.
+            for active in
+                stepper.active.drain(..).rev().collect::<Vec<_>>().into_iter().filter(|_| stop.signal.is_none())
+            {
+                stepper.tell(active.call, Event::Raise(stop.detail.clone().unwrap_or(stop.reason.clone())), Vec::new());
+            }
+            lock(&gate).thread = None;
+            phase = run.proceed(deadline).await?;
+            continue;
+        }
         let entered = lock(&gate).entered.take();
         if entered.is_none() && stop.reason != "step" {
             break;
@@ -117,6 +128,14 @@ impl<O: Observer> Stepper<'_, O> {
             let name = self.sites[done.call.1].spot.function.as_ref().map(|function| function.name.clone());
             probe.left = name.filter(|_| done.depth == depth + 1 && (done.is_skipped || self.is_exit(&done)));
             let value = if probe.left.is_some() { probe.locals().await?.shift_remove(RETURNED) } else { None };
+            let spot = &self.sites[done.call.1].spot;
+            let header = spot.file.statement(spot.line);
+            let is_void = if header.contains("fn ") {
+                !header.contains("->")
+            } else {
+                header.contains("void ") && !header.contains("void *")
+            };
+            let value = value.or((is_void && probe.left.is_some()).then(|| "nothing".into()));
             self.tell(done.call, Event::Return(value), Vec::new());
             (probe.left, has_returned) = (None, true);
         }
@@ -154,7 +173,8 @@ impl<O: Observer> Stepper<'_, O> {
     fn is_exit(&self, active: &Active) -> bool {
         let spot = &self.sites[active.call.1].spot;
         let code = spot.file.code(active.line);
-        code == "return"
+        spot.function.as_ref().is_some_and(|function| function.line == function.end)
+            || code == "return"
             || code.starts_with("return ")
             || code.starts_with("return;")
             || code.starts_with('}') && spot.function.as_ref().is_some_and(|function| function.end == active.line)

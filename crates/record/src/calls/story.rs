@@ -98,9 +98,7 @@ impl Stories {
         for call in &mut calls {
             call.thread.take_if(|_| !has_threads);
             let file = &self.sites[call.site].0.spot.file;
-            call.visit_steps(&mut |step| {
-                step.code = step.round_count.is_none().then(|| file.line(step.line).trim().into())
-            });
+            call.visit_steps(&mut |step| step.code = step.round_count.is_none().then(|| file.statement(step.line)));
         }
         let mut report = CallsReport { calls, are_lines_left_out: false };
         report.give_code_once();
@@ -130,7 +128,17 @@ impl Observer for Stories {
         let site @ (_, shape) = &self.sites[story.site];
         for (name, value) in changes.into_iter().filter(|(_, value)| !value.starts_with("<error: Name")) {
             if let Some(step) = &mut story.step {
-                step.changed.extend(changes::narrow(&name, story.values.get(&name).map(String::as_str), &value));
+                // While a line waits, other tasks and threads run.
+                let (code, root) =
+                    (site.0.spot.file.code(step.line), name.split(['.', '[']).next().unwrap_or_default());
+                let is_elsewhere = !code.contains(root)
+                    && debugger::pattern!(r"(?-u)\b(await|yield|sleep|join|wait|acquire|lock)\b").is_match(code);
+                let narrowed = changes::narrow(&name, story.values.get(&name).map(String::as_str), &value);
+                step.changed.extend(
+                    narrowed
+                        .into_iter()
+                        .map(|(name, value)| (if is_elsewhere { format!("(meanwhile) {name}") } else { name }, value)),
+                );
             }
             story.values.insert(name, value);
         }

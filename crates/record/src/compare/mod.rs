@@ -79,7 +79,9 @@ impl Report for Comparison {
 
     fn render(&self) -> String {
         let mut reply = match (self.differs, self.compared) {
-            (true, _) => self.partings.iter().map(Parting::render).collect(),
+            (true, _) => {
+                format!("first run vs other run\n{}", self.partings.iter().map(Parting::render).collect::<String>())
+            }
             (false, 0) => "never reached in either run\n".into(),
             (false, count) => format!("no difference in {}\n", text::count(count, "step")),
         };
@@ -141,6 +143,11 @@ impl Tool for CompareRuns {
             &question.show,
         );
         let is_open_ended = partings.is_empty() && (is_partial(&first, &first_run) || is_partial(&other, &other_run));
+        let is_long = |sequence: &Sequence| {
+            sequence.points.iter().flat_map(|point| &point.changes).any(|(_, value)| value.contains('…'))
+        };
+        let in_part = (partings.is_empty() && is_long(&first))
+            .then(|| "Long values were compared only in part. To compare one whole, `show` its hash or sum.".into());
         let notes = is_open_ended
             .then(|| "A recording ended early, so the runs may part later. Narrow `at`, or raise timeoutMs.".into());
         Ok(Comparison {
@@ -149,7 +156,7 @@ impl Tool for CompareRuns {
             compared,
             first_run,
             other_run,
-            notes: notes.into_iter().collect(),
+            notes: notes.into_iter().chain(in_part).collect(),
         })
     }
 }

@@ -11,6 +11,7 @@ use super::sequence::{Moment, Point, Sequence};
 use crate::calls::changes::narrow;
 
 const LINES_BEFORE: usize = 4;
+const MAX_LATER: usize = 3;
 const MAX_VALUES: usize = 8;
 const MAX_VALUE: usize = 120;
 
@@ -49,6 +50,9 @@ pub struct Parting {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     then: Vec<String>,
     before: Vec<Line>,
+    /// The next few values that differ, on the same path.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    later: Vec<Parting>,
 }
 
 impl Parting {
@@ -62,8 +66,9 @@ impl Parting {
             }
         }
         for line in self.before.iter_mut().chain([&mut self.at]) {
-            line.values.values_mut().chain([&mut line.code]).for_each(|text| text::clip(text, 100));
+            line.values.values_mut().chain([&mut line.code]).for_each(|text| text::clip(text, 160));
         }
+        self.later.iter_mut().for_each(Self::shorten);
         self.then.iter_mut().for_each(|then| text::clip(then, 140));
     }
 
@@ -83,13 +88,21 @@ impl Parting {
         }
         reply += &format!("{}> {}\n", self.at.line, self.at.code);
         reply.extend(["first", "other"].iter().zip(&self.then).map(|(run, then)| format!("{run} run {then}\n")));
+        reply += &self.differences();
         reply.extend(
-            self.first
+            self.later
                 .iter()
-                .zip(self.other.values())
-                .map(|((name, first), other)| format!("{name}: {first} in the first, {other} in the other\n")),
+                .map(|later| format!("then {}> {}\n{}", later.at.line, later.at.code, later.differences())),
         );
         reply
+    }
+
+    fn differences(&self) -> String {
+        self.first
+            .iter()
+            .zip(self.other.values())
+            .map(|((name, first), other)| format!("{name}: {first} vs {other}\n"))
+            .collect()
     }
 }
 
@@ -97,7 +110,7 @@ fn line_of(sequence: &Sequence, point: &Point) -> Line {
     let site = &sequence.sites[point.site];
     let is_sample = site.spot.function.is_none();
     let values = point.changes.iter().filter(|(_, value)| is_sample && !value.starts_with("<error")).cloned().collect();
-    Line { file: site.file.clone(), line: point.line, code: site.spot.file.line(point.line).trim().into(), values }
+    Line { file: site.file.clone(), line: point.line, code: site.spot.file.statement(point.line), values }
 }
 
 /// Two versions of a program have the same line at different numbers.
@@ -180,11 +193,17 @@ pub fn find(runs: [&Sequence; 2], is_partial: [bool; 2], show: &[String]) -> (Ve
             }
             false => show.contains(name),
         };
-        if partings.is_empty() && a.changes != b.changes {
+        if partings.first().is_none_or(|first: &Parting| first.later.len() < MAX_LATER && !is_sample)
+            && a.changes != b.changes
+        {
             let (first, other) = differences(&states, [a.number, b.number], &is_news);
             if !first.is_empty() {
                 let made_at = if is_sample || a.moment == Moment::Begin { Some(at) } else { last_of_call(runs[0], at) };
-                partings.push(Parting { kind: "value".into(), first, other, ..place(runs[0], made_at.unwrap_or(at)) });
+                let parting = Parting { kind: "value".into(), first, other, ..place(runs[0], made_at.unwrap_or(at)) };
+                match partings.first_mut() {
+                    Some(first) => first.later.push(Parting { before: Vec::new(), ..parting }),
+                    None => partings.push(parting),
+                }
             }
         }
         if is_sample || matches!(a.moment, Moment::Return | Moment::Raise) {

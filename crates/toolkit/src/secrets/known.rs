@@ -51,6 +51,7 @@ impl Known {
             let patterns: BTreeSet<&str> = heads.chain(self.values.iter().map(String::as_str)).collect();
             self.finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns).ok();
         }
+        found.extend(self.slice(text));
         let in_word = |c: char| c.is_alphanumeric() || c == '_';
         for hit in self.finder.iter().flat_map(|finder| finder.find_iter(text)) {
             let (start, end) = (hit.start(), hit.end());
@@ -62,6 +63,16 @@ impl Known {
                 found.push(start..end);
             }
         }
+    }
+
+    /// A string that is, as a whole, part of a value.
+    fn slice(&self, text: &str) -> Option<Range<usize>> {
+        let start = text.trim_start_matches('…').strip_prefix(['\'', '"']).map(|rest| text.len() - rest.len())?;
+        let inside = text[start..].strip_suffix(['\'', '"']).filter(|inside| inside.len() >= DISTINCT_BYTES - 2)?;
+        // A word that a long passphrase happens to hold is still a word.
+        let is_word = inside.bytes().all(|byte| byte.is_ascii_alphabetic());
+        (!is_word && self.values.iter().take(256).any(|value| value.contains(inside)))
+            .then_some(start..start + inside.len())
     }
 
     /// The start of a value that a debugger cut, or that a program has not finished printing.

@@ -110,7 +110,10 @@ pub fn whole_value(text: &str, suspicion: Suspicion, found: &mut Vec<Range<usize
     if suspicion == Suspicion::None || text.starts_with('<') {
         return;
     }
-    if text.contains(['"', '\'']) {
+    // A character comes with its code: `109 'm'`.
+    if text.len() <= 12 && text.contains(" '") && !text.starts_with("0 ") && suspicion == Suspicion::Secret {
+        found.push(0..text.len());
+    } else if text.contains(['"', '\'']) {
         literals(text, 0, suspicion, false, found);
     } else if !text.contains(['(', '{', '['])
         || text.len() > 24 && text.starts_with(|c: char| c == '[' || c.is_alphabetic()) && is_bytes(text)
@@ -197,7 +200,7 @@ fn keep_bare(text: &str, range: Range<usize>, suspicion: Suspicion, found: &mut 
 fn keep(text: &str, range: Range<usize>, suspicion: Suspicion, found: &mut Vec<Range<usize>>) {
     let value = &text[range.clone()];
     let suspect = suspicion == Suspicion::Secret || names::looks_like_credential(value);
-    if suspect && !value.is_empty() && !value.starts_with(super::MASK) {
+    if suspect && !matches!(value, "" | "Bearer " | "Basic " | "Token " | "token ") && !value.starts_with(super::MASK) {
         found.push(range);
     }
 }

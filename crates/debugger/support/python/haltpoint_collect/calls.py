@@ -17,6 +17,7 @@ import sys
 from haltpoint_preview import preview
 
 from . import wire
+from .deep import Copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Call:
         self.name = f"{os.getpid()}.{next(numbers)}"
         self.readers = readers
         self.values: dict[str, str] = {}
+        self.copies: dict[str, Copy] = {}
         self.error: BaseException | None = None
 
     def changes(self, frame: FrameType) -> list[str]:
@@ -44,9 +46,14 @@ class Call:
         fields: list[str] = []
         now = [(name, preview(value)) for name, value in itertools.islice(inner.items(), MAX_LOCALS) if name[0] != "@"]
         for name, text in now + [(name, read(frame.f_globals, inner)) for name, read in self.readers]:
+            hidden = None
+            if "…" in text:
+                hidden = self.copies.setdefault(name, Copy()).update(inner.get(name, frame.f_globals.get(name)), text)
             if self.values.get(name) != text:
                 self.values[name] = text
                 fields += (name, text)
+            elif hidden:
+                fields += (name + hidden[0], hidden[2])
         return fields
 
 
@@ -72,6 +79,7 @@ class Site:
         )
 
     def begin(self, frame: FrameType) -> None:
+        wire.send_secrets(frame)
         thread = wire.thread_label()
         results = [test(frame.f_globals, frame.f_locals) for test in self.tests]
         wire.send(["C", self.index, thread, *results])

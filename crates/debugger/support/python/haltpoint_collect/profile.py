@@ -28,6 +28,12 @@ HEAP_SITES = 300
 GROWTH = 1.5
 
 
+def line_before(frame: FrameType) -> int:
+    """A jump at the end of a loop, which is where a thread is often caught, may have no line of its own."""
+    lines = [line for start, _, line in frame.f_code.co_lines() if line and start <= frame.f_lasti]
+    return lines[-1] if lines else frame.f_code.co_firstlineno
+
+
 def sample_cpu() -> None:
     me = _thread.get_ident()
     used: dict[int, float] = {}
@@ -44,7 +50,7 @@ def sample_cpu() -> None:
             fields = ["P", str(int(spent * 1e6))]
             frame: FrameType | None = top
             while frame and len(fields) < MAX_FRAMES * 3:
-                fields += (wire.real_path(frame.f_code.co_filename), str(frame.f_lineno or 0), frame.f_code.co_name)
+                fields += (wire.real_path(frame.f_code.co_filename), str(frame.f_lineno or line_before(frame)), frame.f_code.co_name)
                 frame = frame.f_back
             if spent > INTERVAL / 10:
                 wire.send(fields)

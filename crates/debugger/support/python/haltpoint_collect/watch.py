@@ -1,11 +1,14 @@
 """Finds the lines that change a variable, an attribute or an item, by reading it again after every line.
 
-Record: W, thread, file, line, old, new, then the site's expressions.
+Records: A and the first value; then W, thread, file, line, old, new and the site's expressions.
 """
 
 from __future__ import annotations
 
+from haltpoint_preview import preview
+
 from . import wire
+from .deep import Copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,10 +22,18 @@ class Watch:
     """An expression, as one frame sees it. Holding the frame keeps its names alive after it has returned."""
 
     def __init__(self, expression: str) -> None:
-        self.read = wire.reader(expression, in_detail=True)
+        self.read = wire.reader(expression, show=self.show)
         self.is_variable = expression.strip().isidentifier()
         self.frame: FrameType | None = None
         self.text = UNSET
+        self.failure = ""
+        self.copy = Copy()
+        self.hidden: tuple[str, str, str] | None = None
+
+    def show(self, value: object) -> str:
+        text = preview(value)
+        self.hidden = self.copy.update(value, text)
+        return text
 
     def bind(self, frame: FrameType) -> None:
         """A local is followed into the next call once its own has ended. An object stays the first one met."""
@@ -36,8 +47,12 @@ class Watch:
     def change(self) -> tuple[str, str] | None:
         if self.frame is None:
             return None
+        self.hidden = None
         old, new = self.text, self.read(self.frame.f_globals, self.frame.f_locals)
         self.text = UNSET if new.startswith("<error") else new
+        self.failure = new if self.text == UNSET else ""
+        if self.text == old and self.hidden:
+            return f"{self.hidden[0]} {self.hidden[1]}", f"{self.hidden[0]} {self.hidden[2]}"
         return (old, self.text) if self.text != old else None
 
 
@@ -75,9 +90,11 @@ def start(spec: dict[str, Any]) -> None:
         report(thread)
         is_entry = event == "call" and frame.f_code.co_name == site["function"]
         if is_site and (is_entry or (event == "line" and frame.f_lineno == site["line"] and not site["function"])):
-            if watch.frame is None:
-                wire.send(["A"])
+            wire.send_secrets(frame)
+            is_first = watch.frame is None
             watch.bind(frame)
+            if is_first:
+                wire.send(["A", watch.failure or watch.text])
         current: FrameType | None = frame.f_back if event == "return" else frame
         while current and not kind_of(current)[0]:
             current = current.f_back

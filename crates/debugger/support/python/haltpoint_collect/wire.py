@@ -9,7 +9,7 @@ import _thread
 import os
 import sys
 
-from haltpoint_preview import DEPTH, Detail, failure, preview
+from haltpoint_preview import failure, preview
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 FIELD = "\x1f"
 TOOL = 4
 monitoring: Any = getattr(sys, "monitoring", None)
+
+# A first sieve for names. haltpoint judges them.
+SUSPECT = ("pass", "secret", "token", "key", "cred", "auth", "pw")
+secret_looks = 20
 
 _mailbox = -1
 _write = os.write
@@ -39,6 +43,7 @@ def connect(path: str) -> bool:
     os.set_blocking(_mailbox, True)
     os.register_at_fork(after_in_child=lambda: vars(_local).clear())
     send(["S", str(os.getpid())])
+    __import__("atexit").register(send_last_secrets)
     return True
 
 
@@ -49,6 +54,33 @@ def send(fields: list[str]) -> None:
             data = data[_write(_mailbox, data) :]
     except OSError:
         return
+
+
+def send_secrets(frame: FrameType | None) -> None:
+    """Tells of suspect variables up the stack, at the first few hits, so that their copies get masked too."""
+    global secret_looks
+    if secret_looks:
+        secret_looks -= 1
+        for _ in range(30):
+            if frame:
+                send_suspects(frame.f_locals)
+                send_suspects(frame.f_globals)
+                frame = frame.f_back
+
+
+def send_last_secrets() -> None:
+    """The same for the frames of an uncaught exception, whose text is in the output."""
+    send_suspects(getattr(sys.modules.get("__main__"), "__dict__", {}))
+    trace = getattr(sys, "last_traceback", None)
+    while trace:
+        send_suspects(trace.tb_frame.f_locals)
+        trace = trace.tb_next
+
+
+def send_suspects(variables: Any) -> None:
+    for name, value in list(variables.items()):
+        if type(value) in (str, bytes) and type(name) is str and any(part in name.lower() for part in SUSPECT):
+            send(["K", name, preview(value)])
 
 
 def thread_label() -> str:
@@ -82,7 +114,7 @@ def without_insertion(expression: str) -> Any:
     return ast.fix_missing_locations(tree)
 
 
-def reader(expression: str, is_test: bool = False, in_detail: bool = False) -> Reader:
+def reader(expression: str, is_test: bool = False, show: Callable[[Any], str] = preview) -> Reader:
     """Reads an expression from globals and locals. A failure is that one value's text."""
     try:
         source = f"not not ({expression}\n)" if is_test else expression.strip()
@@ -96,7 +128,7 @@ def reader(expression: str, is_test: bool = False, in_detail: bool = False) -> R
     def read(outer: dict[str, Any], inner: Any) -> str:
         try:
             value = eval(code, {**outer, **inner}) if is_nested else eval(code, outer, inner)
-            return preview(Detail(value, DEPTH, 0) if in_detail else value)
+            return show(value)
         except BaseException as error:
             return failure(error)
 

@@ -1,6 +1,6 @@
 """haltpoint's pydevd extension, which loads in every debugged process: the preview of values, and shortcuts.
 
-The shortcuts touch private parts of pydevd and only save time. Each is skipped when those parts have changed.
+The shortcuts touch private parts of pydevd to save time or mend a fault. Each is skipped when those parts have changed.
 """
 
 from __future__ import annotations
@@ -60,6 +60,24 @@ def expect_blocked_threads(pydevd: Any) -> None:
     pydevd.PyDevdAPI.request_stack = lambda *args, **kwargs: request_stack(*args, **{**kwargs, "timeout": 0.02})
 
 
+def keep_every_hit(pydevd: Any) -> None:
+    """A thread that is held on a breakpoint's line, because another thread stopped, would run on without a hit."""
+    wait, held, hit = pydevd.PyDB.do_wait_suspend, pydevd.CMD_THREAD_SUSPEND, pydevd.CMD_SET_BREAK
+    path_of = pydevd.get_abs_path_real_path_and_base_from_frame
+
+    def wait_then_hit(self: Any, thread: Any, frame: Any, event: str, *args: Any, **kwargs: Any) -> None:
+        was_held = event == "line" and thread.stop_reason == held
+        wait(self, thread, frame, event, *args, **kwargs)
+        info = thread.additional_info
+        point = self.breakpoints.get(path_of(frame)[1], {}).get(frame.f_lineno) if was_held else None
+        if point and info.pydev_step_cmd == -1:
+            if not point.has_condition or self.handle_breakpoint_condition(info, point, frame):
+                self.set_suspend(thread, hit, suspend_other_threads=True)
+                wait(self, thread, frame, event, *args, **kwargs)
+
+    pydevd.PyDB.do_wait_suspend = wait_then_hit
+
+
 def keep_quiet(pydevd: Any) -> None:
     """Its remarks about itself would read as the program's error output."""
     pydevd.pydev_log.critical = lambda *args: None
@@ -67,7 +85,7 @@ def keep_quiet(pydevd: Any) -> None:
 
 class Shortcuts(DebuggerEventHandler):  # type: ignore[misc]
     def on_debugger_modules_loaded(self, **kwargs: Any) -> None:
-        for shortcut in (connect_quickly, wait_less, expect_blocked_threads, keep_quiet):
+        for shortcut in (connect_quickly, wait_less, expect_blocked_threads, keep_every_hit, keep_quiet):
             try:
                 shortcut(sys.modules.get("pydevd") or sys.modules["__main__"])
             except Exception:
