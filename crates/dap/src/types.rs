@@ -25,6 +25,8 @@ lenient! {
         pub supports_log_points: bool,
         pub supports_exception_info_request: bool,
         pub supports_data_breakpoints: bool,
+        pub supports_modules_request: bool,
+        pub supports_disassemble_request: bool,
         pub exception_breakpoint_filters: Vec<ExceptionFilter>,
     }
     pub struct ExceptionFilter { pub filter: String, pub default: bool }
@@ -43,6 +45,7 @@ lenient! {
         pub source: Source,
         pub line: i64,
         pub instruction_pointer_reference: Option<String>,
+        pub module_id: Option<Value>,
     }
     pub struct StackTrace { pub stack_frames: Vec<StackFrame> }
     pub struct Scope {

@@ -12,7 +12,7 @@ use crate::run::{End, Launched, Phase, Run, Stop};
 use crate::target::{Program, Target};
 
 const MAX_OPEN: usize = 64;
-/// Sessions whose program has ended stay, for their output and for a restart, until this many newer ones have.
+/// Dumps, and sessions whose program has ended, stay until there are this many newer ones.
 const MAX_ENDED: usize = 8;
 
 /// What the caller has been shown, so that the next snapshot can give only what is new.
@@ -28,7 +28,7 @@ pub struct Seen {
 
 pub struct Session {
     pub id: String,
-    target: Target,
+    pub target: Target,
     stop_on_entry: bool,
     /// The call that started it. A restart uses its folder and environment, whoever asks.
     origin: Call,
@@ -61,6 +61,13 @@ impl Session {
 
     pub fn has_shown(&self, stop: &Arc<Stop>) -> bool {
         lock(&self.seen).stop.ptr_eq(&Arc::downgrade(stop))
+    }
+
+    /// The caller knows of the current stop, so `resume` moves on from it.
+    pub fn mark_shown(&self) {
+        if let Phase::Stopped(stop) = self.run().phase() {
+            lock(&self.seen).stop = Arc::downgrade(&stop);
+        }
     }
 
     /// Builds again and runs again. A failed build leaves the old run as it is.
@@ -125,9 +132,10 @@ impl Sessions {
         let session =
             Arc::new(Session { id, target, stop_on_entry, origin: call.clone(), run, seen: Mutex::default() });
         let mut all = lock(&self.0);
-        let mut surplus = all.iter().filter(|session| session.has_ended()).count().saturating_sub(MAX_ENDED);
+        let is_over = |session: &Session| session.has_ended() || session.run().is_frozen();
+        let mut surplus = all.iter().filter(|session| is_over(session)).count().saturating_sub(MAX_ENDED);
         all.retain(|session| {
-            let goes = surplus > 0 && session.has_ended();
+            let goes = surplus > 0 && is_over(session);
             surplus -= usize::from(goes);
             !goes
         });
@@ -146,10 +154,12 @@ impl Sessions {
     /// The named session, else the only open one, else the newest that has ended.
     pub fn get(&self, id: Option<&str>) -> Result<Arc<Session>> {
         let (all, open) = (self.all(), self.open());
+        // A dump stays open only to be looked into, so it yields to a live program and to a newer dump.
+        let live: Vec<_> = open.iter().filter(|session| !session.run().is_frozen()).collect();
         let found = match id {
             Some(id) => all.iter().find(|session| session.id == id),
-            None if open.len() > 1 => None,
-            None => open.first().or(all.last()),
+            None if live.len() > 1 => None,
+            None => live.first().copied().or(all.last()),
         };
         let listed = open.iter().map(|session| session.summary()).collect::<Vec<_>>().join(", ");
         found.cloned().ok_or_else(|| match id {
@@ -160,6 +170,18 @@ impl Sessions {
             }
             Some(id) => Problem::new(format!("There is no debug session {id}"), format!("Open: {listed}.")),
         })
+    }
+
+    /// The debug session that a tool is to use, when it was given no target of its own.
+    pub fn in_place_of(&self, target: &Target, id: Option<&str>) -> Result<Option<Arc<Session>>> {
+        match (target.is_empty(), id) {
+            (false, Some(_)) => Err(Problem::new(
+                "Both `program` and `sessionId` are given",
+                "Pass `program` for a new run, or `sessionId` for an open one.",
+            )),
+            (true, _) if id.is_some() || !self.open().is_empty() => self.get(id).map(Some),
+            _ => Ok(None),
+        }
     }
 
     pub async fn stop(&self, session: &Session) {

@@ -17,7 +17,7 @@ pub const BACKGROUND: &str = "__background";
 const DEFAULT_IDLE_SECONDS: u64 = 1800;
 
 pub fn tools(sessions: &Arc<Sessions>) -> Vec<Definition> {
-    record::tools(sessions).into_iter().chain(debugger::tools::all(sessions)).collect()
+    record::tools(sessions).into_iter().chain(triage::tools(sessions)).chain(debugger::tools::all(sessions)).collect()
 }
 
 pub struct Setup {

@@ -25,7 +25,7 @@ pub async fn call_tool(command: &str, flags: &ArgMatches, setup: &Setup) -> Resu
     let project = setup.is_project.then_some(files.project.as_path());
     let server =
         match control::find(&files.home, &setup.cwd, project, args.get("sessionId").and_then(Value::as_str)).await {
-            None if tool.opens_session => {
+            None if (tool.opens_session)(&args) => {
                 // A mistake in the settings is better told now than by a server that does not start.
                 files.load()?;
                 let roots = setup.registry.roots().iter().flat_map(|root| [OsStr::new("--root"), root.as_os_str()]);

@@ -10,6 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,7 @@ use crate::process::Exit;
 /// The first argument that makes the binary a keeper.
 pub const ARGUMENT: &str = "__keeper";
 pub(crate) const CONTROL_FD: i32 = 3;
+const DETACH_TIME: Duration = Duration::from_secs(5);
 
 /// What to run. It travels over the socket, so that the program's environment does not act on the keeper.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -30,6 +32,8 @@ pub struct Launch {
     pub env: Env,
     /// Removed once everything has ended, unless its owner is still there to do so.
     pub scratch: Option<PathBuf>,
+    /// It gets time to end by itself: a killed debugger would leave its breakpoints in a process that it attached to.
+    pub must_detach: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +87,10 @@ fn keep(control: &UnixStream) -> std::io::Result<()> {
             }
         });
         let _ = orders.read_line(&mut farewell);
+        let asked = Instant::now();
+        while launch.must_detach && !reaper.is_finished() && asked.elapsed() < DETACH_TIME {
+            std::thread::sleep(Duration::from_millis(5));
+        }
         ending.store(true, Ordering::SeqCst);
         if !reaper.is_finished() {
             let _ = rustix::process::kill_process_group(child, Signal::KILL);

@@ -9,6 +9,7 @@ mod problem;
 pub mod process;
 pub mod socket;
 pub mod streams;
+pub mod threads;
 
 pub use home::Home;
 pub use problem::{Context, Problem, Result};

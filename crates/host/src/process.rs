@@ -199,7 +199,7 @@ pub struct Captured {
 /// Runs a helper, such as a compiler, to its end.
 pub async fn capture(program: &Path, args: &[impl AsRef<str>], cwd: &Path, env: &Env) -> Result<Captured> {
     let args = args.iter().map(|arg| arg.as_ref().to_owned()).collect();
-    let launch = Launch { program: program.into(), args, cwd: cwd.into(), env: env.clone(), scratch: None };
+    let launch = Launch { program: program.into(), args, cwd: cwd.into(), env: env.clone(), ..Launch::default() };
     let ((stdout, their_stdout), (stderr, their_stderr)) = (pipe_from_child()?, pipe_from_child()?);
     let process = Supervised::spawn(&launch, [Stdio::null(), their_stdout, their_stderr]).await?;
     let finish = async {

@@ -45,6 +45,7 @@ pub async fn collect(
         cwd: program.cwd.clone(),
         env,
         scratch: Some(program.scratch.path().into()),
+        must_detach: false,
     };
     let output = OutputLog::default();
     let process =

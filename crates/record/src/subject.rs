@@ -8,7 +8,7 @@ use debugger::session::{Session, Sessions};
 use debugger::source::language::PYTHON;
 use debugger::source::{Place, Spot};
 use debugger::target::{Program, Target};
-use host::{Problem, Result, lock};
+use host::{Result, lock};
 use toolkit::Call;
 
 use crate::ending::Ending;
@@ -39,19 +39,13 @@ impl Subject {
         call: &Call,
         timeout_ms: Option<u64>,
     ) -> Result<Self> {
-        if target.is_empty() && (session_id.is_some() || !sessions.open().is_empty()) {
-            let session = sessions.get(session_id)?;
+        if let Some(session) = sessions.in_place_of(&target, session_id)? {
             let run = session.run();
+            run.refuse_if_frozen()?;
             if session.has_ended() {
                 run.stop()?;
             }
             return Ok(Self::Open(session, run));
-        }
-        if session_id.is_some() {
-            return Err(Problem::new(
-                "Both `program` and `sessionId` are given",
-                "Pass `program` for a new run, or `sessionId` for an open one.",
-            ));
         }
         Self::fresh(target, call, timeout_ms).await
     }

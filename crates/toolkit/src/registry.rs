@@ -59,7 +59,7 @@ pub struct Definition {
     pub name: &'static str,
     pub description: &'static str,
     pub effect: Effect,
-    pub opens_session: bool,
+    pub opens_session: fn(&Map<String, Value>) -> bool,
     /// With help texts and our own keywords; [`schema::portable`] gives what clients get.
     pub schema: Value,
     tool: Box<dyn Erased>,
@@ -71,7 +71,7 @@ impl Definition {
             name: T::NAME,
             description: T::DESCRIPTION,
             effect: T::EFFECT,
-            opens_session: T::OPENS_SESSION,
+            opens_session: T::opens_session,
             schema: schema::of::<T::Args>(),
             tool: Box::new(tool),
         }

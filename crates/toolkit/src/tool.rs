@@ -8,6 +8,7 @@ use host::{Env, Home, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use crate::secrets::Secrets;
 
@@ -24,13 +25,16 @@ pub trait Tool: Send + Sync + 'static {
     const NAME: &'static str;
     const DESCRIPTION: &'static str;
     const EFFECT: Effect;
-    /// Whether the call leaves something behind that needs a server to live in.
-    const OPENS_SESSION: bool = false;
     const MAX_REPLY_BYTES: usize = 8000;
 
     /// See [`crate::schema`] for what its attributes mean.
     type Args: DeserializeOwned + JsonSchema + Send;
     type Reply: Report;
+
+    /// Whether the call leaves something behind that needs a server to live in.
+    fn opens_session(_args: &Map<String, Value>) -> bool {
+        false
+    }
 
     /// A cancelled call is dropped at any await.
     fn run(&self, args: Self::Args, call: &Call) -> impl Future<Output = Result<Self::Reply>> + Send;

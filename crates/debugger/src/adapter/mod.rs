@@ -15,7 +15,7 @@ use toolkit::Call;
 pub use profile::{Blocked, Profile, Profiles, Transport, rewritten};
 pub use template::Variables;
 
-use crate::target::Program;
+use crate::target::{Program, Start};
 
 /// An adapter that is on this machine, with its profile fitted to one program.
 pub struct Adapter {
@@ -29,6 +29,15 @@ pub struct Adapter {
 impl Adapter {
     /// The named adapter, else the first one for the program's language that is installed.
     pub async fn choose(wanted: Option<&str>, path: Option<&str>, program: &Program, call: &Call) -> Result<Self> {
+        if matches!(program.start, Start::Minidump(..)) {
+            let profile = Profile { request: Some("attach".into()), ..Profile::default() };
+            return Ok(Self {
+                name: "minidump".into(),
+                command: PathBuf::new(),
+                profile,
+                library_launch: Default::default(),
+            });
+        }
         let profiles = Profiles::load(&call.config)?;
         let names = match wanted {
             Some(name) if name.contains('/') => return Box::pin(Self::choose(None, Some(name), program, call)).await,
@@ -47,6 +56,10 @@ impl Adapter {
                     let mut tags = program.tags.clone();
                     tags.extend(found.version.map(|version| format!("version-{version}")));
                     let profile = profiles.fitted(&name, &tags)?;
+                    if program.start != Start::Launch && profile.request.is_none() {
+                        missing.push((format!("{name}: its profile opens no processes or cores"), None));
+                        continue;
+                    }
                     tags.push("library".into());
                     let library_launch = profiles.fitted(&name, &tags)?.launch;
                     return Ok(Self { name, command: found.path, profile, library_launch });

@@ -37,6 +37,8 @@ pub struct Profile {
     #[serde(rename = "type")]
     pub adapter_id: String,
     pub launch: Value,
+    /// What carries `launch`, where it is not `launch` itself: `attach`, or `none` when `args` have opened a core.
+    pub request: Option<String>,
     /// Requests to send before the breakpoints, with their arguments.
     pub setup: BTreeMap<String, Value>,
     pub launch_last: bool,
@@ -49,6 +51,8 @@ pub struct Profile {
     /// Expressions for the instruction address and the frame, for a logpoint to tell a line's parts apart.
     pub log_position: Option<[String; 2]>,
     pub log_thread: Option<String>,
+    /// An expression for the system's id of a thread, where that is not the adapter's id.
+    pub thread_id: Option<String>,
     /// An expression that is true when a stop only finishes a statement that has had its hit.
     pub is_finishing: Option<String>,
     pub hit_condition: Option<String>,
@@ -100,8 +104,8 @@ section! {
         pub types: Option<String>,
         pub mangled_type: BTreeMap<String, String>,
     }
-    pub struct Signals { pub number: Option<String>, pub address: Option<String>, pub at_exit: Option<String> }
-    pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String>, pub rewrite: Vec<(Pattern, String)> }
+    pub struct Signals { pub number: Option<String>, pub code: Option<String>, pub address: Option<String>, pub at_exit: Option<String> }
+    pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String>, pub number: Option<String>, pub rewrite: Vec<(Pattern, String)> }
     pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub follows_pointers: bool, pub returned: Option<Pattern>, pub rewrite: Vec<(Pattern, String)> }
     pub struct Blocked { pub when: String, pub names: String, pub evaluate: String }
     pub struct Watch {

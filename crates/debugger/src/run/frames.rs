@@ -7,7 +7,8 @@ use dap::Error;
 use host::Result;
 use serde_json::json;
 
-use super::{Link, Run};
+use super::{Link, Probe, Run};
+use crate::adapter::Variables;
 use crate::pattern;
 
 const PAGE: usize = 48;
@@ -25,7 +26,16 @@ pub struct Frame {
     pub line: usize,
     pub is_project: bool,
     pub address: Option<u64>,
+    pub module: Option<String>,
+    /// The path and line in the debug info, when the file is not on this machine.
+    pub recorded: Option<(String, usize)>,
     pub(super) epoch: u64,
+}
+
+impl Frame {
+    pub fn on_line(&self, line: usize) -> Self {
+        Self { line, ..self.clone() }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -65,6 +75,14 @@ impl Run {
     pub async fn threads(&self, link: &Link) -> Result<Vec<dap::Thread>> {
         let answer: Result<dap::Threads, Error> = link.dap.request("threads", json!({})).await;
         answer.map(|answer| answer.threads).map_err(|error| self.problem(error))
+    }
+
+    pub async fn system_thread_id(&self, link: &Link, thread: i64, stack: &Stack) -> Option<u64> {
+        let Some(template) = &self.adapter.profile.thread_id else { return u64::try_from(thread).ok() };
+        let top = stack.frames.first()?;
+        Probe::new(self, link, thread, top.clone())
+            .number(&Variables::default().set("frame", top.id).text(template))
+            .await
     }
 
     /// The top of a thread's stack, down to its first project frame at least.
@@ -112,13 +130,10 @@ impl Run {
         let mut last: Option<(Option<String>, Option<PathBuf>, bool)> = None;
         let convert = |(at, frame): (usize, dap::StackFrame)| {
             let path = frame.source.path;
-            let (_, file, is_project) = match last.take().filter(|(last, ..)| *last == path) {
+            let (path, file, is_project) = match last.take().filter(|(last, ..)| *last == path) {
                 Some(same) => last.insert(same).clone(),
                 None => {
-                    let file = path
-                        .as_ref()
-                        .and_then(|path| self.program.cwd.join(path).canonicalize().ok())
-                        .filter(|file| file.is_file());
+                    let file = path.as_ref().and_then(|path| self.program.local_file(path));
                     let is_project = file.as_ref().is_some_and(|file| self.program.sources.is_project(file));
                     last.insert((path, file, is_project)).clone()
                 }
@@ -129,6 +144,10 @@ impl Run {
                 id: frame.id,
                 level: start + at,
                 function: tidy_name(&frame.name),
+                module: frame.module_id.as_ref().map(id_text),
+                recorded: path
+                    .zip(usize::try_from(frame.line).ok())
+                    .filter(|(path, line)| file.is_none() && *line > 0 && !path.contains('`')),
                 file,
                 line,
                 is_project: is_project && line > 0,
@@ -138,6 +157,11 @@ impl Run {
         };
         Ok(page.stack_frames.into_iter().enumerate().map(convert).collect())
     }
+}
+
+/// An id that may be a number or a string.
+pub fn id_text(id: &serde_json::Value) -> String {
+    id.as_str().map_or_else(|| id.to_string(), Into::into)
 }
 
 /// The first `0x…` in some text.

@@ -17,6 +17,16 @@ use crate::source::{Place, Spot};
 
 const FATAL_SIGNALS: [&str; 7] = ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS"];
 
+/// How a signal's code is put into words.
+const SIGNAL_CODES: [(&str, i32); 6] = [
+    ("not mapped", 1),
+    ("invalid permissions", 2),
+    ("SI_KERNEL", 128),
+    ("invalid address", 128),
+    ("sent by kill", 0),
+    ("sent by tkill", -6),
+];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Report,
@@ -39,6 +49,7 @@ impl Run {
             reason: event.reason.clone(),
             detail: None,
             signal: None,
+            signal_code: None,
             breakpoints: Vec::new(),
             stack,
             write: None,
@@ -172,12 +183,13 @@ impl Run {
 
     async fn read_signal(&self, event: &Stopped, stop: &mut Stop) -> Option<String> {
         // A trap instruction comes with no reason of its own.
-        if !matches!(event.reason.as_str(), "signal" | "exception" | "stopped") {
+        if !matches!(event.reason.as_str(), "signal" | "exception" | "stopped") && !self.is_frozen() {
             return None;
         }
         let said = format!("{} {}", event.description, event.text);
-        if let Some(found) = pattern!(r"^\s*signal (SIG[A-Z0-9]+)(.*)").captures(&said) {
+        if let Some(found) = pattern!(r"^\s*(?:signal )?(SIG[A-Z0-9]+)(.*)").captures(&said) {
             stop.detail = Some(format!("{}{}", &found[1], found[2].trim_end()));
+            stop.signal_code = SIGNAL_CODES.iter().find(|(words, _)| said.contains(words)).map(|(_, code)| *code);
             return Some(found[1].into());
         }
         let signals = &self.adapter.profile.signals;
@@ -186,7 +198,10 @@ impl Run {
             Some(stop.link.dap.request::<dap::Variable>("evaluate", arguments).await.ok()?.value)
         };
         let name = signal_name(ask(&signals.number).await.filter(|_| event.reason != "exception")?.parse().ok()?);
-        let address = if matches!(name.as_str(), "SIGSEGV" | "SIGBUS") { ask(&signals.address).await } else { None };
+        let is_fault = matches!(name.as_str(), "SIGSEGV" | "SIGBUS");
+        let (code, address) =
+            if is_fault { tokio::join!(ask(&signals.code), ask(&signals.address)) } else { (None, None) };
+        stop.signal_code = code.and_then(|code| code.parse().ok());
         stop.detail = Some(address.map_or(name.clone(), |address| format!("{name} at address {address}")));
         Some(name)
     }

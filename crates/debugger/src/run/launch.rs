@@ -13,11 +13,11 @@ use tokio::net::TcpListener;
 use tokio::time::Instant;
 use toolkit::Call;
 
-use super::{End, Launched, Run};
+use super::{End, Intent, Launched, Run};
 use crate::adapter::{Adapter, Transport, Variables, install, support};
 use crate::breakpoints::{Action, Breakpoints};
 use crate::output::OutputLog;
-use crate::target::Program;
+use crate::target::{Program, Start};
 
 /// A launch gets this long even when the call's timeout is shorter.
 const MIN_LAUNCH_TIME: Duration = Duration::from_secs(10);
@@ -25,6 +25,7 @@ const MIN_LAUNCH_TIME: Duration = Duration::from_secs(10);
 enum Channel {
     Pipes(tokio::net::unix::pipe::Receiver, tokio::net::unix::pipe::Sender),
     Listener(TcpListener),
+    BuiltIn(tokio::io::DuplexStream),
 }
 
 impl Run {
@@ -58,24 +59,16 @@ impl Run {
                 variables.set_path(stream, path);
             }
         }
-        let (channel, stdio) = if is_callback {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("Cannot listen on loopback")?;
-            variables.set("port", listener.local_addr().context("Cannot listen on loopback")?.port());
-            (Channel::Listener(listener), [program.open_stdin()?, output.pipe("stdout")?, output.pipe("stderr")?])
-        } else {
-            let ((writer, stdin), (reader, stdout)) = (pipe_to_child()?, pipe_from_child()?);
-            (Channel::Pipes(reader, writer), [stdin, stdout, chatter.pipe("stderr")?])
+        let (channel, process) = match &program.start {
+            Start::Minidump(dump, symbols) => {
+                let executable = Some(program.executable.as_path()).filter(|path| path.is_file());
+                (Channel::BuiltIn(bridges::minidump::open(dump, symbols, executable).await?), None)
+            }
+            _ => {
+                let (channel, process) = spawn(&program, &adapter, &mut variables, [&output, &chatter], call).await?;
+                (channel, Some(process))
+            }
         };
-        // The program's own variables, such as LD_PRELOAD, must not act on a debugger that is a separate process.
-        let mut env = if is_callback { program.env.clone() } else { call.env.clone() };
-        env.extend(profile.env.iter().map(|(name, value)| (name.clone(), variables.text(value))));
-        let args = variables.arguments(&profile.args);
-        let scratch = Some(program.scratch.path().into());
-        let process = Supervised::spawn(
-            &Launch { program: adapter.command.clone(), args, cwd: program.cwd.clone(), env, scratch },
-            stdio,
-        )
-        .await?;
 
         let run = Launched(Arc::new(Run {
             notes: Mutex::new(program.notes.clone()),
@@ -83,7 +76,8 @@ impl Run {
             owns_streams: is_callback || takes_paths,
             links: Mutex::default(),
             state: Default::default(),
-            intent: Mutex::default(),
+            // What was not launched stops as it is opened.
+            intent: Mutex::new(Intent { wants_pause: program.start != Start::Launch, ..Intent::default() }),
             program,
             adapter,
             output,
@@ -96,7 +90,7 @@ impl Run {
         let failure = match connected {
             Ok(Ok(())) => return Ok(run),
             Ok(Err(dap::Error::Refused(why))) => {
-                format!("{} cannot launch {}: {why}", run.adapter.name, run.program.name)
+                format!("{} cannot start {}: {why}", run.adapter.name, run.program.name)
             }
             Ok(Err(dap::Error::Closed)) => return Err(run.failed_start().await),
             Ok(Err(error)) => format!("{}: {error}", run.adapter.name),
@@ -104,13 +98,17 @@ impl Run {
                 format!("{} did not start the program within {} s", run.adapter.name, started.elapsed().as_secs())
             }
         };
-        run.process.end().await;
+        run.end().await;
         Err(Problem::new(failure + &run.last_words(), "Mend that, or check the debugger with `haltpoint doctor`."))
     }
 
     async fn connect(self: &Arc<Self>, channel: Channel) -> Result<(), dap::Error> {
         let listener = match channel {
             Channel::Pipes(reader, writer) => return self.open_link(Connection::open(reader, writer), true).await,
+            Channel::BuiltIn(stream) => {
+                let (reader, writer) = tokio::io::split(stream);
+                return self.open_link(Connection::open(reader, writer), true).await;
+            }
             Channel::Listener(listener) => listener,
         };
         let accept = async |listener: &TcpListener| {
@@ -120,7 +118,7 @@ impl Run {
         };
         let first = tokio::select! {
             first = accept(&listener) => first?,
-            _ = self.process.wait() => return Err(dap::Error::Closed),
+            _ = self.adapter_exit() => return Err(dap::Error::Closed),
         };
         let run = self.clone();
         tokio::spawn(async move {
@@ -132,7 +130,7 @@ impl Run {
                 std::future::pending().await
             };
             tokio::select! {
-                exit = run.process.wait() => run.finish(End::Exited(exit)),
+                exit = run.adapter_exit() => run.finish(End::Exited(exit)),
                 () = subprocesses => {}
             }
         });
@@ -157,7 +155,7 @@ impl Run {
 
     /// How the adapter ended. A connection closes a moment before its process does.
     pub(super) async fn exit_soon(&self) -> String {
-        match tokio::time::timeout(Duration::from_millis(500), self.process.wait()).await {
+        match tokio::time::timeout(Duration::from_millis(500), self.adapter_exit()).await {
             Ok(exit) if exit.signal.is_some() => format!("was {exit}"),
             Ok(exit) => exit.to_string(),
             Err(_) => "closed the connection".into(),
@@ -171,6 +169,36 @@ impl Run {
             .filter(|words| !words.is_empty())
             .map_or(String::new(), |words| format!(". It printed:\n{words}"))
     }
+}
+
+async fn spawn(
+    program: &Program,
+    adapter: &Adapter,
+    variables: &mut Variables,
+    [output, chatter]: [&OutputLog; 2],
+    call: &Call,
+) -> Result<(Channel, Supervised)> {
+    let (profile, is_callback) = (&adapter.profile, adapter.profile.transport == Transport::Callback);
+    let (channel, stdio) = if is_callback {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("Cannot listen on loopback")?;
+        variables.set("port", listener.local_addr().context("Cannot listen on loopback")?.port());
+        (Channel::Listener(listener), [program.open_stdin()?, output.pipe("stdout")?, output.pipe("stderr")?])
+    } else {
+        let ((writer, stdin), (reader, stdout)) = (pipe_to_child()?, pipe_from_child()?);
+        (Channel::Pipes(reader, writer), [stdin, stdout, chatter.pipe("stderr")?])
+    };
+    // The program's own variables, such as LD_PRELOAD, must not act on a debugger that is a separate process.
+    let mut env = if is_callback { program.env.clone() } else { call.env.clone() };
+    env.extend(profile.env.iter().map(|(name, value)| (name.clone(), variables.text(value))));
+    let launch = Launch {
+        program: adapter.command.clone(),
+        args: variables.arguments(&profile.args),
+        cwd: program.cwd.clone(),
+        env,
+        scratch: Some(program.scratch.path().into()),
+        must_detach: matches!(program.start, Start::Attach(_)),
+    };
+    Ok((channel, Supervised::spawn(&launch, stdio).await?))
 }
 
 fn variables(program: &Program, call: &Call) -> Result<Variables> {

@@ -63,6 +63,14 @@ impl Run {
                 run.finish(End::Lost(Problem::new("The debug session failed inside haltpoint", "Please report it.")));
             }
         });
+        let request = profile.request.as_deref().unwrap_or("launch");
+        if request == "none" {
+            lock(&self.links).push(link.clone());
+            // The thread that took the signal comes first in a core.
+            let event = dap::Stopped { reason: "signal".into(), thread_id: Some(1), ..Default::default() };
+            self.on_stops(&link, vec![self.read_stop(&link, event).await]).await;
+            return Ok(());
+        }
         let arguments = self.launch_arguments(is_root);
         link.sent.lock().await.insert("launch".into(), self.launch_arguments(false));
         let configure = async {
@@ -79,9 +87,9 @@ impl Run {
         };
         if profile.launch_last {
             configure.await?;
-            return link.dap.request::<Value>("launch", arguments).await.map(drop);
+            return link.dap.request::<Value>(request, arguments).await.map(drop);
         }
-        let mut pending = link.dap.send("launch", arguments);
+        let mut pending = link.dap.send(request, arguments);
         let (launched, mut configure) = (pending.response(), std::pin::pin!(configure));
         let mut launched = std::pin::pin!(launched);
         tokio::select! {

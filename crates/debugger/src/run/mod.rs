@@ -19,19 +19,19 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
 use host::process::{Exit, Supervised};
-use host::{Problem, lock};
+use host::{Problem, Result, lock};
 use tokio::time::Instant;
 
 pub use control::Step;
-pub use frames::{Frame, Stack, parse_address};
+pub use frames::{Frame, Stack, id_text, parse_address};
 pub use link::Link;
 pub use values::{Detail, Probe, RETURNED, failed_value, is_true};
 pub use watch::Write;
 
-use crate::adapter::{Adapter, Variables};
+use crate::adapter::{Adapter, Transport, Variables};
 use crate::breakpoints::Breakpoints;
 use crate::output::OutputLog;
-use crate::target::Program;
+use crate::target::{Program, Start};
 
 pub struct Stop {
     pub link: Arc<Link>,
@@ -40,6 +40,8 @@ pub struct Stop {
     /// The exception or the signal.
     pub detail: Option<String>,
     pub signal: Option<String>,
+    /// The signal's `si_code`.
+    pub signal_code: Option<i32>,
     pub breakpoints: Vec<u32>,
     pub stack: Stack,
     /// What a watch caught.
@@ -108,7 +110,8 @@ pub struct Run {
     /// Whether the program writes to streams of ours, and not through the adapter.
     owns_streams: bool,
     variables: Variables,
-    process: Supervised,
+    /// None when the adapter is built in.
+    process: Option<Supervised>,
     links: Mutex<Vec<Arc<Link>>>,
     state: tokio::sync::watch::Sender<State>,
     intent: Mutex<Intent>,
@@ -158,14 +161,47 @@ impl Run {
             state.end.get_or_insert(end);
             is_first
         });
-        lock(&self.links).clear();
-        self.process.kill();
+        for link in lock(&self.links).drain(..).filter(|_| matches!(self.program.start, Start::Attach(_))) {
+            drop(link.dap.send("disconnect", serde_json::json!({ "terminateDebuggee": false })));
+        }
+        self.process.iter().for_each(Supervised::kill);
     }
 
     /// Ends the program and the adapter, and returns when they have gone.
     pub async fn end(&self) {
         self.finish(End::Exited(Exit::default()));
-        self.process.end().await;
+        if let Some(process) = &self.process {
+            process.end().await;
+        }
+    }
+
+    async fn adapter_exit(&self) -> Exit {
+        match &self.process {
+            Some(process) => process.wait().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// The program's first process, once that is known.
+    pub fn pid(&self) -> Option<u32> {
+        match self.adapter.profile.transport {
+            Transport::Callback => self.process.as_ref().map(|process| process.pid),
+            Transport::Stdio => {
+                let said = lock(&self.links).first()?.pid.load(std::sync::atomic::Ordering::Relaxed);
+                u32::try_from(said).ok().filter(|pid| *pid != 0)
+            }
+        }
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.program.start.is_frozen()
+    }
+
+    pub fn refuse_if_frozen(&self) -> Result<()> {
+        match self.is_frozen() {
+            true => Err(Problem::new("A dump is frozen and cannot run", "Read it with inspect, or run the program.")),
+            false => Ok(()),
+        }
     }
 
     pub fn note(&self, note: String) {

@@ -47,6 +47,9 @@ impl Run {
     }
 
     pub(super) async fn place(&self, link: &Link) -> Result<(), Error> {
+        if self.is_frozen() {
+            return Ok(());
+        }
         let mut sent = link.sent.lock().await;
         let launch = self.launch_arguments(false);
         if self.adapter.profile.relaunch_applies && sent.get("launch") != Some(&launch) {

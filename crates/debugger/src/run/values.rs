@@ -97,14 +97,7 @@ impl<'a> Probe<'a> {
             Variables::default().set("expression", expression).set("depth", depth).set("start", start).text(template)
         };
         let text = template.map_or_else(|| expression.into(), fill);
-        let arguments = json!({ "expression": text, "frameId": self.frame_id().await?, "context": how.context.as_deref().unwrap_or("watch") });
-        let mut answer = self.link.dap.request::<Variable>("evaluate", arguments).await;
-        if let Some(blocked) = self.blocked(&answer) {
-            answer = self.read_from_outside(&blocked.evaluate, &text).await;
-        }
-        if !expression.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)) {
-            self.link.epoch.fetch_add(1, Ordering::Relaxed);
-        }
+        let answer = self.ask(expression, &text).await;
         let variable = match answer {
             Ok(variable) => variable,
             // A traceback ends with its point.
@@ -119,6 +112,29 @@ impl<'a> Probe<'a> {
         self.budget = 100;
         let is_forced = detail.is_some() && how.detail.is_none();
         self.line(variable, if is_forced { Reach { depth, start, items: 100 } } else { GLANCE }, is_forced).await
+    }
+
+    /// `text` is what the adapter gets for `expression`.
+    async fn ask(&mut self, expression: &str, text: &str) -> Result<Variable, Error> {
+        let context = self.run.adapter.profile.evaluate.context.as_deref().unwrap_or("watch");
+        let arguments = json!({ "expression": text, "frameId": self.frame_id().await?, "context": context });
+        let mut answer = self.link.dap.request::<Variable>("evaluate", arguments).await;
+        if let Some(blocked) = self.blocked(&answer) {
+            answer = self.read_from_outside(&blocked.evaluate, text).await;
+        }
+        if !expression.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)) {
+            self.link.epoch.fetch_add(1, Ordering::Relaxed);
+        }
+        answer
+    }
+
+    /// An integer, a pointer or a register, as a number.
+    pub async fn number(&mut self, expression: &str) -> Option<u64> {
+        let template = self.run.adapter.profile.evaluate.number.as_deref().unwrap_or("${expression}");
+        let text = Variables::default().set("expression", expression).text(template);
+        let value = self.ask(expression, &text).await.ok()?.value;
+        let first = value.split_whitespace().next()?;
+        first.parse::<i128>().ok().map(|number| number as u64).or_else(|| super::parse_address(first))
     }
 
     /// How to read this frame, when the answer says that its thread cannot be suspended.

@@ -79,6 +79,8 @@ pub(super) async fn prepare(
     }
     // LeakSanitizer fails under a debugger, and would make a correct program exit with 1.
     draft.env.entry("ASAN_OPTIONS".into()).or_insert("detect_leaks=0:abort_on_error=1".into());
+    draft.env.entry("UBSAN_OPTIONS".into()).or_insert("halt_on_error=1:abort_on_error=1:print_stacktrace=1".into());
+    prepared.can_sanitize = is_fresh && language != &RUST;
     Ok(Some((language, prepared)))
 }
 
@@ -90,13 +92,17 @@ async fn rust_sysroot(draft: &Draft<'_>) -> PathBuf {
         .unwrap_or_default()
 }
 
+pub(super) fn map(path: &Path) -> Result<memmap2::Mmap> {
+    // SAFETY: the map is read briefly and parsed as untrusted bytes. Linkers replace a file instead of truncating it.
+    let mapped = std::fs::File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
+    mapped.context(format!("Cannot open {}", path.display()))
+}
+
 fn read(path: &Path) -> Result<Option<Facts>> {
     if !path.is_file() {
         return Err(Problem::new(format!("{} is not a file", path.display()), "Name the file to run."));
     }
-    let file = std::fs::File::open(path).context(format!("Cannot open {}", path.display()))?;
-    // SAFETY: the map is read briefly and parsed as untrusted bytes. Linkers replace a file instead of truncating it.
-    let Ok(bytes) = (unsafe { memmap2::Mmap::map(&file) }) else { return Ok(None) };
+    let bytes = map(path)?;
     let Ok(object) = object::File::parse(&*bytes) else { return Ok(None) };
     if !matches!(object.kind(), ObjectKind::Executable | ObjectKind::Dynamic) {
         return Err(Problem::new(format!("{} is not an executable", path.display()), "Pass the linked program."));

@@ -57,7 +57,12 @@ pub(super) async fn lone_file(source: &Path, language: &Language, draft: &mut Dr
 }
 
 async fn compile(source: &Path, language: &Language, for_tests: bool, draft: &Draft<'_>) -> Result<PathBuf> {
-    let Draft { call, env, scratch, .. } = draft;
+    let Draft { call, scratch, .. } = draft;
+    let mut env = draft.env.clone();
+    for flags in ["CFLAGS", "CXXFLAGS"].into_iter().filter(|_| draft.sanitize) {
+        *env.entry(flags.into()).or_default() += " -fsanitize=address -fno-omit-frame-pointer";
+    }
+    let env = &env;
     let compiler = compiler(language, env).ok_or_else(|| {
         Problem::new(
             format!("There is no {} compiler on PATH", language.name),

@@ -3,6 +3,7 @@
 mod binary;
 pub mod build;
 mod cargo;
+mod existing;
 pub mod python;
 mod tests;
 
@@ -10,6 +11,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use host::process::{Exit, Launch, Supervised};
+use host::streams::Mailbox;
 use host::{Context, Env, Problem, Result, files};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,7 +20,10 @@ use tempfile::TempDir;
 use tokio::time::Instant;
 use toolkit::Call;
 
+pub use existing::{Dump, Start};
+
 use crate::adapter::Variables;
+use crate::output::OutputLog;
 use crate::source::language::{self, Language};
 use crate::source::{Place, Sources};
 
@@ -50,6 +56,16 @@ pub struct Target {
     /// The debugger's executable.
     #[schemars(extend("x-hidden" = true))]
     pub adapter_path: Option<String>,
+    #[serde(skip)]
+    pub dump: Dump,
+    #[serde(skip)]
+    pub pid: Option<u32>,
+    /// With no `stdin`, a read waits, as it would at a terminal.
+    #[serde(skip)]
+    pub keeps_stdin_open: bool,
+    /// Build with AddressSanitizer.
+    #[serde(skip)]
+    pub sanitize: bool,
 }
 
 /// What a language's own code works out about a target.
@@ -69,9 +85,11 @@ struct Prepared {
     lacks_debug_info: bool,
     is_unoptimised: bool,
     traps_on_assertion: bool,
+    can_sanitize: bool,
 }
 
 pub struct Program {
+    pub start: Start,
     /// As the caller named it.
     pub name: String,
     pub language: &'static Language,
@@ -90,8 +108,12 @@ pub struct Program {
     /// True only where that is known.
     pub is_unoptimised: bool,
     pub traps_on_assertion: bool,
+    /// We build it from C or C++ source.
+    pub can_sanitize: bool,
+    source_map: BTreeMap<String, String>,
     test_name: Option<String>,
     stdin: Option<String>,
+    open_input: Option<Mailbox>,
     pub scratch: TempDir,
 }
 
@@ -103,6 +125,7 @@ struct Draft<'a> {
     env: Env,
     test_name: Option<String>,
     scratch: &'a Path,
+    sanitize: bool,
 }
 
 impl Draft<'_> {
@@ -115,7 +138,11 @@ impl Draft<'_> {
 
 impl Target {
     pub fn is_empty(&self) -> bool {
-        self.program.is_none() && self.module.is_none() && self.test_name.is_none()
+        self.program.is_none()
+            && self.module.is_none()
+            && self.test_name.is_none()
+            && self.pid.is_none()
+            && self.dump.dump_path.is_none()
     }
 
     /// Finds the program and builds it if need be.
@@ -129,6 +156,13 @@ impl Target {
                 self.program.clone().or(self.test_name.as_ref().map(|_| self.cwd.clone().unwrap_or(".".into()))),
                 self.test_name.clone(),
             ),
+        };
+        let (start, named) = self.start(call)?;
+        let named = named.map(|path| path.to_string_lossy().into_owned());
+        let program = match start {
+            Start::Attach(_) => named,
+            Start::Minidump(..) => program.or(self.dump.dump_path.clone()),
+            _ => program.or(named),
         };
         let name = match (&program, &self.module) {
             (_, Some(module)) => format!("-m {module}"),
@@ -160,19 +194,57 @@ impl Target {
         call.secrets.learn_text(&files::read_text(&cwd.join(".env")).unwrap_or_default());
         let scratch = files::scratch_folder()?;
         let env = call.env.clone().into_iter().chain(self.env.clone()).collect();
-        let mut draft =
-            Draft { call, args: self.args.clone(), cwd, env, test_name: test_name.clone(), scratch: scratch.path() };
+        let mut draft = Draft {
+            call,
+            args: self.args.clone(),
+            cwd,
+            env,
+            test_name: test_name.clone(),
+            scratch: scratch.path(),
+            sanitize: self.sanitize,
+        };
 
         let started = Instant::now();
-        let preparing = tokio::time::timeout_at(
-            crate::deadline(timeout_ms).max(started + MIN_BUILD_TIME),
-            prepare_by_language(&name, &mut draft),
-        );
-        let (language, prepared) = preparing.await.map_err(|_| {
+        let preparing = tokio::time::timeout_at(crate::deadline(timeout_ms).max(started + MIN_BUILD_TIME), async {
+            match start {
+                Start::Minidump(..) => {
+                    let executable = self
+                        .program
+                        .as_ref()
+                        .map(|name| call.existing(name).ok_or_else(|| missing_program(name, call)));
+                    Ok((
+                        &language::C,
+                        Prepared { executable: executable.transpose()?.unwrap_or_default(), ..Prepared::default() },
+                    ))
+                }
+                _ => prepare_by_language(&name, &mut draft).await,
+            }
+        });
+        let (language, mut prepared) = preparing.await.map_err(|_| {
             let cause = format!("Building {name} did not finish in {} s", started.elapsed().as_secs());
             Problem::new(cause, "Call again, since finished parts are kept, or raise timeoutMs.")
         })??;
 
+        match &start {
+            Start::Launch | Start::Minidump(..) => {}
+            Start::Attach(pid) => {
+                prepared.tags.push("attach".into());
+                prepared.variables.set("pid", *pid);
+            }
+            Start::Core(core) => {
+                prepared.notes.extend(existing::check_build_id(core, &prepared.executable)?);
+                prepared.tags.push("core".into());
+                prepared.variables.set_path("core", core);
+            }
+        }
+        if start != Start::Launch
+            && prepared.executable.file_name().is_some_and(|name| name.to_string_lossy().starts_with("python"))
+        {
+            prepared.notes =
+                vec!["These are the interpreter's own frames. For Python's, pass the script as `program`.".into()];
+        }
+        let is_open = self.keeps_stdin_open && self.stdin.is_none();
+        let open_input = is_open.then(|| Mailbox::create(&scratch.path().join("stdin"))).transpose()?;
         let Draft { args, cwd, env, .. } = draft;
         let folder = prepared
             .sources
@@ -190,6 +262,10 @@ impl Target {
             Arc::new(Sources::new(language, bases, prepared.sources, prepared.libraries, call.secrets.clone()));
         let _learnt_its_secrets = entry.map(|entry| sources.read(&entry));
         Ok(Program {
+            start,
+            open_input,
+            can_sanitize: prepared.can_sanitize,
+            source_map: self.dump.source_map.clone(),
             name,
             language,
             executable: prepared.executable,
@@ -264,7 +340,9 @@ impl Program {
     /// A file that holds the program's input. The caller removes it once it is open, since it may hold secrets.
     pub fn stdin_file(&self) -> Result<PathBuf> {
         let path = self.scratch.path().join("stdin");
-        files::write_private(&path, self.stdin.as_deref().unwrap_or_default().as_bytes())?;
+        if self.open_input.is_none() {
+            files::write_private(&path, self.stdin.as_deref().unwrap_or_default().as_bytes())?;
+        }
         Ok(path)
     }
 
@@ -273,6 +351,43 @@ impl Program {
         let path = self.stdin_file()?;
         let file = std::fs::File::open(&path).and_then(|file| std::fs::remove_file(&path).map(|()| file));
         Ok(file.context("Cannot prepare the program's input")?.into())
+    }
+
+    /// Runs it with no debugger. There is no exit when time ran out.
+    pub async fn run_plain(&self, deadline: Instant) -> Result<(Option<Exit>, OutputLog)> {
+        let output = OutputLog::default();
+        let args = [self.interpreter_args.as_slice(), &self.args].concat();
+        let launch = Launch {
+            program: self.executable.clone(),
+            args,
+            cwd: self.cwd.clone(),
+            env: self.env.clone(),
+            ..Launch::default()
+        };
+        let process =
+            Supervised::spawn(&launch, [self.open_stdin()?, output.pipe("stdout")?, output.pipe("stderr")?]).await?;
+        let exit = tokio::time::timeout_at(deadline, process.wait()).await.ok();
+        process.end().await;
+        output.close();
+        Ok((exit, output))
+    }
+
+    /// Changes when the program's code does.
+    pub fn fingerprint(&self) -> String {
+        let binary = binary::map(&self.executable).ok().filter(|_| self.language.has_unset_locals);
+        binary.map(|bytes| files::digest(&*bytes)).unwrap_or_default() + &self.sources.fingerprint()
+    }
+
+    /// The file here for a path in the debug info.
+    pub fn local_file(&self, recorded: &str) -> Option<PathBuf> {
+        let slashed = |path: &str| path.replace('\\', "/");
+        let path = slashed(recorded);
+        // Of two keys that fit, the longer sorts later.
+        let mapped = self.source_map.iter().rev().find_map(|(from, to)| {
+            let (head, tail) = path.split_at_checked(from.len())?;
+            head.eq_ignore_ascii_case(&slashed(from)).then(|| Path::new(to).join(tail.trim_start_matches('/')))
+        });
+        self.cwd.join(mapped.unwrap_or(recorded.into())).canonicalize().ok().filter(|file| file.is_file())
     }
 
     /// Call when it has exited. Python's tests are known only once they are collected, so a wrong name shows then.

@@ -50,6 +50,7 @@ impl Tool for SetBreakpoints {
     async fn run(&self, args: Args, _: &Call) -> Result<Listing> {
         let session = self.0.get(args.session_id.as_deref())?;
         let run = session.run();
+        run.refuse_if_frozen()?;
         {
             // All of the change or none of it.
             let mut current = lock(&run.breakpoints);

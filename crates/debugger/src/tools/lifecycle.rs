@@ -5,6 +5,7 @@ use std::sync::Arc;
 use host::{Problem, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use toolkit::{Call, Effect, Report, Tool};
 
 use crate::breakpoints::Request;
@@ -41,9 +42,12 @@ impl Tool for Start {
     const DESCRIPTION: &str = "Run to a breakpoint, uncaught exception, failed test or crash; returns source, values, stack and output. \
         log fills in {expr} and goes on; exception is a type or \"all\". The session lasts until stop_debugging.";
     const EFFECT: Effect = Effect::RunCode;
-    const OPENS_SESSION: bool = true;
     type Args = StartArgs;
     type Reply = Snapshot;
+
+    fn opens_session(_: &Map<String, Value>) -> bool {
+        true
+    }
 
     async fn run(&self, args: StartArgs, call: &Call) -> Result<Snapshot> {
         let session = self.0.start(args.target, args.breakpoints, args.stop_on_entry, call, args.timeout_ms).await?;

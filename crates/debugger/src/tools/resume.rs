@@ -58,6 +58,7 @@ impl Tool for Resume {
 
     async fn run(&self, args: Args, _: &Call) -> Result<Snapshot> {
         let session = self.0.get(args.session_id.as_deref())?;
+        session.run().refuse_if_frozen()?;
         if args.to.is_some() && !matches!(args.action, Move::Continue | Move::Restart) {
             return Err(Problem::new("`to` goes with action continue or restart", "Leave out one of them."));
         }

@@ -248,6 +248,8 @@ def parse_and_eval(expression: str, *args: Any, **kwargs: Any) -> gdb.Value:
     """A logpoint parses its expressions again at every hit. A plain name is found five times sooner without that."""
     if expression == "$_gthread":
         return gdb.Value(gdb.selected_thread().global_num)
+    if expression == "$_tid":
+        return gdb.Value(gdb.selected_thread().ptid[1])
     if expression in ("$pc", "$sp") and not args and not kwargs:
         return gdb.selected_frame().read_register(expression[1:])
     if not expression.isidentifier() or args or kwargs:

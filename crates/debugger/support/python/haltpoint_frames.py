@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import sys
+import threading
 from types import FrameType
 
 from _pydevd_bundle._debug_adapter.pydevd_base_schema import BaseSchema
 
 
-def find(frame_id: int) -> FrameType:
+def locate(frame_id: int) -> tuple[int, FrameType]:
     wanted = BaseSchema._translate_id_from_dap(frame_id)
-    for top in sys._current_frames().values():
+    for thread, top in sys._current_frames().items():
         frame: FrameType | None = top
         while frame:
             if id(frame) == wanted:
-                return frame
+                return thread, frame
             frame = frame.f_back
     raise LookupError("the thread has left that frame")
+
+
+def find(frame_id: int) -> FrameType:
+    return locate(frame_id)[1]
+
+
+def native_id(frame_id: int) -> int | None:
+    ident = locate(frame_id)[0]
+    return next(thread.native_id for thread in threading.enumerate() if thread.ident == ident)
 
 
 def names(frame_id: int) -> str:

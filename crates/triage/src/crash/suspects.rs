@@ -1,0 +1,165 @@
+//! Which expression on the failing line holds the bad value.
+
+use debugger::pattern;
+use debugger::run::parse_address;
+use debugger::source::SourceFile;
+
+use super::classify::{Category, NULL_PAGE};
+use super::evidence::{Evidence, Frame};
+use crate::syntax::{self, Path};
+
+#[derive(Debug, Clone)]
+pub struct Suspect {
+    pub expression: String,
+    pub value: Option<String>,
+    /// Its value, as read, is the kind that causes this failure. Otherwise only its place on the line points to it.
+    pub is_confirmed: bool,
+}
+
+/// The condition that a `throw`, `raise` or `abort` depends on.
+pub fn guard_of(source: &SourceFile, line: usize) -> Option<String> {
+    let is_deliberate =
+        pattern!(r"(?-u)\b(?:throw|raise|abort|panic|unreachable|__builtin_trap)\b").is_match(source.code(line));
+    let start = source.function_at(line).map_or(1, |function| function.line).max(line.saturating_sub(8));
+    let tests =
+        |above: &usize| pattern!(r"^(?:\} )?(?:else )?(?:if|elif|switch|match)[ (]").is_match(source.code(*above));
+    (start..=line).rev().find(tests).filter(|_| is_deliberate).map(|above| syntax::statement(source, above))
+}
+
+fn is_nothing(value: &str) -> bool {
+    matches!(value, "0x0" | "None" | "nullptr" | "NULL" | "null" | "nullopt")
+        || value.ends_with("(0x0)")
+        || value.starts_with("Err(")
+        || value.contains("no contained value")
+}
+
+pub fn is_empty(value: &str) -> bool {
+    is_nothing(value) || matches!(value, "0" | "0.0" | "[]" | "{}" | "()" | "''" | "\"\"" | "set()")
+}
+
+pub fn find(category: Category, summary: &str, frame: &Frame, evidence: &Evidence) -> Option<Suspect> {
+    let guard = frame.source.as_ref().and_then(|source| guard_of(source, frame.line));
+    let code = guard.unwrap_or_else(|| frame.statement());
+    let mut paths = syntax::paths(&code);
+    // What is only being assigned did no harm.
+    paths.retain(|path| {
+        !(path.after.starts_with(" = ") || path.after.starts_with(": ") && code.starts_with("let "))
+            && (frame.values.contains_key(path.text) || !path.after.starts_with('('))
+    });
+    let value = |path: &Path| frame.values.get(path.text).map(String::as_str).filter(|value| !value.starts_with('<'));
+    let pointer = |path: &Path| value(path).filter(|value| value.starts_with("0x")).and_then(parse_address);
+    let is_followed = |path: &Path| {
+        path.after.starts_with(['.', '['])
+            || path.after.starts_with("->")
+            || path.before.ends_with('*') && !path.before.ends_with(" * ")
+    };
+    let is_argument = |path: &Path| path.before.trim_end().ends_with(['(', ',']) && path.after.starts_with([',', ')']);
+    let is_divisor = |path: &Path| {
+        pattern!(r"(?-u)[/%]=? *\(*(?:len\(|\(\w+\) ?)?$").is_match(path.before)
+            && (!is_followed(path) || pattern!(r"^\.(?:len|size)\(\)").is_match(path.after))
+    };
+    let is_index = |path: &Path| path.before.ends_with('[') || path.before.ends_with(".at(");
+    let in_library = evidence.runtime_frames().next().is_some();
+    let target = evidence
+        .instruction
+        .as_ref()
+        .and_then(|instruction| evidence.registers.get(instruction.registers.first()?))
+        .copied();
+    let near = |path: &Path| {
+        pointer(path).is_some_and(|pointer| {
+            Some(pointer) == target || evidence.address().is_some_and(|address| address.wrapping_sub(pointer) < 4096)
+        })
+    };
+    let divides = category == Category::DivideByZero
+        || summary.contains("by zero")
+        || summary.contains("divisor of zero")
+        || summary.starts_with("ZeroDivision");
+    let lacks = category == Category::NullDereference
+        || summary.contains("NoneType")
+        || summary.contains("`None` value")
+        || summary.contains("`Err` value")
+        || code.contains(".expect(");
+    let indexes = ["KeyError", "IndexError", "out of bounds", "out_of_range"].iter().any(|part| summary.contains(part));
+
+    // Tests in order of strength. The first kind confirms; the second only points.
+    type Test<'a> = Box<dyn Fn(&Path) -> bool + 'a>;
+    let is_null =
+        |path: &Path| value(path).is_some_and(is_nothing) || pointer(path).is_some_and(|pointer| pointer < NULL_PAGE);
+    let (confirming, pointing): (Vec<Test>, Vec<Test>) = match category {
+        _ if divides => {
+            (vec![Box::new(|path| is_divisor(path) && value(path).is_some_and(is_empty))], vec![Box::new(is_divisor)])
+        }
+        _ if lacks => (
+            vec![
+                Box::new(|path| is_null(path) && is_followed(path)),
+                Box::new(|path| is_null(path) && (in_library || category != Category::NullDereference)),
+            ],
+            vec![Box::new(|path| {
+                value(path).is_none()
+                    && category == Category::NullDereference
+                    && if in_library { is_argument(path) } else { is_followed(path) }
+            })],
+        ),
+        Category::BadCall => (
+            vec![Box::new(|path| path.after.starts_with('(') && (near(path) || is_null(path)))],
+            vec![Box::new(|path| path.after.starts_with("->") || path.after.starts_with('('))],
+        ),
+        Category::DoubleFree | Category::HeapCorruption => (
+            vec![],
+            vec![Box::new(|path| {
+                (path.before.ends_with("free(") || path.before.contains("delete")) && !is_followed(path)
+            })],
+        ),
+        Category::InvalidMemoryAccess | Category::ReadOnlyWrite | Category::UseAfterFree => (
+            vec![Box::new(|path| {
+                near(path)
+                    && (is_followed(path) || is_argument(path))
+                    && !(category == Category::InvalidMemoryAccess
+                        && path.after.starts_with('[')
+                        && pointer(path).is_some_and(|pointer| Some(pointer) != evidence.address()))
+            })],
+            vec![
+                Box::new(|path| is_index(path) && category == Category::InvalidMemoryAccess),
+                Box::new(|path| if in_library { is_argument(path) } else { is_followed(path) }),
+            ],
+        ),
+        Category::StackOverflow | Category::StackSmashing | Category::NoCrash | Category::Unknown => return None,
+        _ => {
+            let is_quoted = |path: &Path| {
+                value(path)
+                    .map(|value| {
+                        value
+                            .rsplit(' ')
+                            .next()
+                            .filter(|_| value.starts_with("0x"))
+                            .unwrap_or(value)
+                            .trim_matches(['\'', '"'])
+                    })
+                    .is_some_and(|value| value.len() > 1 && summary.contains(value))
+            };
+            let is_data =
+                |path: &Path| value(path).is_some() && !is_followed(path) && path.text.chars().any(char::is_lowercase);
+            let confirming: Vec<Test> = vec![
+                Box::new(|path| indexes && path.after.starts_with('[') && value(path).is_some_and(is_empty)),
+                Box::new(|path| indexes && is_index(path) && !is_followed(path) && value(path).is_some()),
+                Box::new(move |path| !indexes && is_quoted(path)),
+            ];
+            let is_indexed = |path: &Path| indexes && (path.after.starts_with('[') || path.after.starts_with(".at("));
+            (
+                confirming,
+                vec![
+                    Box::new(is_indexed),
+                    Box::new(is_data),
+                    Box::new(|path| {
+                        !is_followed(path) && path.text.chars().any(char::is_lowercase) && !path.after.starts_with("::")
+                    }),
+                    Box::new(|path| value(path).is_some()),
+                ],
+            )
+        }
+    };
+    let tests = confirming.iter().map(|test| (test, true)).chain(pointing.iter().map(|test| (test, false)));
+    let (path, is_confirmed) =
+        tests.into_iter().find_map(|(test, confirms)| Some((paths.iter().find(|path| test(path))?, confirms)))?;
+    Some(Suspect { expression: path.text.into(), value: frame.values.get(path.text).cloned(), is_confirmed })
+}

@@ -1,0 +1,263 @@
+//! Judges a run against a baseline. `fixed` has to be earned: the same inputs, a changed program, the crash's code
+//! reached, and several clean runs.
+
+use std::sync::{Arc, Mutex};
+
+use debugger::breakpoints::{Action, Breakpoints, Request};
+use debugger::pattern;
+use debugger::source::{Place, SourceFile, Spot};
+use debugger::target::{Program, Target};
+use host::{Result, lock};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use toolkit::Call;
+
+use super::baseline::{Baseline, Inputs, statement_hash};
+use super::classify::{Category, Confidence, word};
+use super::evidence::{Evidence, Failure};
+use super::report::Diagnosis;
+use super::rerun;
+use crate::syntax;
+
+const CLEAN_RUNS: usize = 5;
+const FEWEST_CLEAN_RUNS: usize = 3;
+/// A quick program is run more often, which costs little and catches a rarer failure.
+const MOST_CLEAN_RUNS: usize = 20;
+const QUICK: std::time::Duration = std::time::Duration::from_millis(500);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Fixed,
+    NotFixed,
+    ChangedFailure,
+    Inconclusive,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verification {
+    pub verdict: Verdict,
+    pub verification_quality: Confidence,
+    pub reason: String,
+}
+
+impl Verification {
+    fn new(verdict: Verdict, quality: Confidence, reason: impl Into<String>) -> Self {
+        Self { verdict, verification_quality: quality, reason: reason.into() }
+    }
+
+    pub fn inconclusive(reason: impl Into<String>) -> Self {
+        Self::new(Verdict::Inconclusive, Confidence::Low, reason)
+    }
+
+    pub fn render(&self) -> String {
+        format!("{}: {}\n", word(self.verdict), self.reason)
+    }
+}
+
+/// Places whose being reached shows that the run went down the crash's path.
+pub struct Tripwires {
+    reached: Arc<Mutex<Vec<(Confidence, String)>>>,
+    /// Whether the statement that failed is still in its function.
+    has_old_statement: bool,
+}
+
+fn function_lines(file: &SourceFile, name: &str) -> Vec<usize> {
+    let owner = |line: &usize| file.function_at(*line).map_or("module", |function| &function.name) == name;
+    file.statements().into_iter().filter(owner).collect()
+}
+
+impl Tripwires {
+    pub fn set(baseline: &Baseline, program: &Program, breakpoints: &mut Breakpoints) -> Self {
+        let mut wires = Self { reached: Arc::default(), has_old_statement: false };
+        let mut lay = |place: Place, quality: Confidence, what: String| {
+            let reached = wires.reached.clone();
+            let sink = Arc::new(move |_| {
+                lock(&reached).push((quality, what.clone()));
+                false
+            });
+            breakpoints.add_own(
+                Some(place),
+                Request { hit_count: Some(1), ..Request::default() },
+                Action::Record { expressions: Vec::new(), guards: 0, sink, may_stop: false },
+            );
+        };
+        let mut has_old_statement = false;
+        for (depth, (name, file_name)) in baseline.chain.iter().enumerate() {
+            let named = program
+                .sources
+                .find(file_name)
+                .and_then(|path| program.sources.read(&path))
+                .ok()
+                .filter(|file| !function_lines(file, name).is_empty());
+            let Some(file) = named
+                .or_else(|| Some(program.sources.locate(name).ok()?.spot()?.file.clone()))
+                .or(program.sources.entry())
+            else {
+                if depth == 0 && name != "main" {
+                    lay(Place::Symbol(name.clone()), Confidence::High, format!("{name} was entered"));
+                }
+                continue;
+            };
+            let at = |line: usize| Place::Source(Spot { file: file.clone(), line, moved_from: None, function: None });
+            let lines = function_lines(&file, name);
+            let calls_on =
+                depth == 0 || lines.iter().any(|line| file.code(*line).contains(&baseline.chain[depth - 1].0));
+            // A fix often keeps the bad value from ever reaching the old place, by a test of it.
+            let tests_it = |line: &&usize| {
+                let is_test = pattern!(r"(?-u)\b(?:if|match|while|or|assert)\b| \? ").is_match(file.code(**line));
+                is_test
+                    && calls_on
+                    && file
+                        .code(**line)
+                        .split(|c: char| !c.is_alphanumeric() && c != '_')
+                        .any(|word| baseline.variables.iter().any(|own| own == word))
+            };
+            for line in lines.iter().filter(tests_it).take(4) {
+                lay(
+                    at(*line),
+                    Confidence::Medium,
+                    format!("the test at {}:{line} ran", program.sources.display(&file.path)),
+                );
+            }
+            if depth > 0 {
+                continue;
+            }
+            let old = lines.iter().find(|line| statement_hash(&syntax::statement(&file, **line)) == baseline.statement);
+            has_old_statement = old.is_some();
+            old.into_iter()
+                .for_each(|line| lay(at(*line), Confidence::High, format!("the line that failed in {name} ran")));
+            // Every run enters the program's first function, so that shows nothing while the old line is still there.
+            let is_start = matches!(name.as_str(), "main" | "module");
+            match (file.functions_named(name).first(), lines.last().filter(|_| old.is_none())) {
+                (Some(function), _) if !is_start => {
+                    let spot = Spot {
+                        file: file.clone(),
+                        line: function.line,
+                        moved_from: None,
+                        function: Some((*function).clone()),
+                    };
+                    lay(Place::Source(spot), Confidence::High, format!("{name} was entered"));
+                }
+                (_, Some(_)) => {
+                    let uses_it = |line: &&usize| {
+                        file.names(**line).iter().any(|word| baseline.variables.iter().any(|own| own == word))
+                    };
+                    let last_use =
+                        lines.iter().rfind(uses_it).or(lines.iter().rfind(|line| !file.code(**line).starts_with('}')));
+                    last_use
+                        .into_iter()
+                        .for_each(|line| lay(at(*line), Confidence::Medium, format!("the changed code in {name} ran")));
+                }
+                _ => {}
+            }
+        }
+        wires.has_old_statement = has_old_statement;
+        wires
+    }
+}
+
+/// For a run that failed, or that nobody can repeat. `None` for one that exited with 0.
+pub fn judge_failure(
+    old: &Baseline,
+    new: &Baseline,
+    evidence: &Evidence,
+    diagnosis: &Diagnosis,
+    wires: Option<&Tripwires>,
+) -> Option<Verification> {
+    let unchanged = if old.program == new.program { "; the program has not changed" } else { "" };
+    let is_elsewhere = old.statement != new.statement && wires.is_some_and(|wires| wires.has_old_statement);
+    Some(match (&evidence.failure, diagnosis.classification.category) {
+        (Failure::Exited(exit), Category::NoCrash) if exit.is_success() => return None,
+        (Failure::Exited(exit), Category::NoCrash) => {
+            Verification::inconclusive(format!("it did not crash, but {exit}, not 0"))
+        }
+        (Failure::Exited(exit), Category::Unknown) if exit.signal.is_some() => {
+            Verification::inconclusive(format!("it was {exit}"))
+        }
+        (Failure::StillRunning, _) => Verification::inconclusive("it was still running at the timeout"),
+        (Failure::Paused(reason), _) => {
+            Verification::inconclusive(format!("it is stopped ({reason}), and has neither failed nor ended"))
+        }
+        _ if old.crash == new.crash && !is_elsewhere => {
+            Verification::new(Verdict::NotFixed, Confidence::High, format!("the same crash{unchanged}"))
+        }
+        _ if old.needs_sanitizer() && new.needs_sanitizer() && old.chain.first() == new.chain.first() => {
+            Verification::new(
+                Verdict::NotFixed,
+                Confidence::Medium,
+                format!("a sanitizer still finds an error there{unchanged}"),
+            )
+        }
+        _ => Verification::new(Verdict::ChangedFailure, Confidence::High, "it now fails in another way or place"),
+    })
+}
+
+/// One clean run, and what more is needed to believe it.
+pub struct CleanRun<'a> {
+    pub target: &'a Target,
+    pub program: &'a Program,
+    pub inputs: &'a Inputs,
+    pub wires: &'a Tripwires,
+    pub may_rerun: bool,
+}
+
+impl CleanRun<'_> {
+    pub async fn judge(&self, old: &Baseline, call: &Call, timeout_ms: Option<u64>) -> Result<Verification> {
+        let reached = lock(&self.wires.reached).iter().max().cloned();
+        let doubt = match &reached {
+            _ if self.inputs.hash_as(old) != old.inputs => {
+                "it exited 0, but with other inputs than the crash had".into()
+            }
+            _ if self.inputs.program == old.program => {
+                "it exited 0, but the program has not changed, so the crash is flaky or the binary is stale".into()
+            }
+            None if old.chain.is_empty() => "it exited 0, but the crash had no project frame to check for".into(),
+            None => format!(
+                "it exited 0, but the path was skipped: the code that failed in {} was never reached",
+                old.chain[0].0
+            ),
+            _ if !self.may_rerun => "it exited 0 once, and rerun is off".into(),
+            _ => String::new(),
+        };
+        let Some((quality, what)) = reached.filter(|_| doubt.is_empty()) else {
+            return Ok(Verification::inconclusive(doubt));
+        };
+        let (started, deadline, mut clean) = (Instant::now(), debugger::deadline(timeout_ms), 1);
+        while clean < CLEAN_RUNS || clean < MOST_CLEAN_RUNS && started.elapsed() < QUICK {
+            match self.program.run_plain(deadline).await?.0 {
+                Some(exit) if exit.is_success() => clean += 1,
+                Some(exit) => {
+                    return Ok(Verification::inconclusive(format!(
+                        "a flaky pass: after {clean} clean, run {} {}{exit}",
+                        clean + 1,
+                        if exit.signal.is_some() { "was " } else { "" }
+                    )));
+                }
+                None if clean >= FEWEST_CLEAN_RUNS => break,
+                None => {
+                    return Ok(Verification::inconclusive(format!(
+                        "only {clean} clean before the timeout; raise timeoutMs"
+                    )));
+                }
+            }
+        }
+        let mut checked = "";
+        if old.needs_sanitizer() && self.program.can_sanitize {
+            if let Some(report) = rerun::sanitized(self.target, call, timeout_ms).await?.sanitizer {
+                return Ok(Verification::new(
+                    Verdict::NotFixed,
+                    Confidence::Medium,
+                    format!("it exits 0, but the sanitizer still reports {}", report.summary()),
+                ));
+            }
+            checked = ", and one with AddressSanitizer";
+        }
+        Ok(Verification::new(
+            Verdict::Fixed,
+            quality,
+            format!("{clean} clean runs{checked}; same inputs, changed program, and {what}"),
+        ))
+    }
+}

@@ -1,0 +1,112 @@
+//! One look at every thread of a stopped program.
+
+use std::sync::Arc;
+
+use debugger::run::{Frame, Probe, Run, Stack, Stop};
+use debugger::source::SourceFile;
+use host::Result;
+use host::threads::Activity;
+use indexmap::IndexMap;
+
+use super::waits::Wait;
+use crate::syntax;
+
+const MAX_THREADS: usize = 256;
+const FRAMES_WITH_VALUES: usize = 4;
+
+pub struct Thread {
+    pub id: i64,
+    pub name: String,
+    /// The system's id for it.
+    pub tid: Option<u64>,
+    pub stack: Stack,
+    pub wait: Wait,
+    /// For a thread that runs or sleeps: the variables of its first project frames, by level from the bottom.
+    pub values: IndexMap<usize, IndexMap<String, String>>,
+}
+
+impl Thread {
+    pub fn project_frames(&self) -> impl Iterator<Item = &Frame> {
+        self.stack.frames.iter().filter(|frame| frame.is_project)
+    }
+
+    pub fn top(&self) -> Option<&Frame> {
+        self.project_frames().next()
+    }
+
+    pub fn place(&self) -> Option<(&str, usize)> {
+        self.top().map(|frame| (frame.function.as_str(), frame.line))
+    }
+
+    pub fn height(&self, frame: &Frame) -> usize {
+        self.stack.frames.len().saturating_sub(frame.level)
+    }
+}
+
+pub fn source(run: &Run, frame: &Frame) -> Option<Arc<SourceFile>> {
+    run.program.sources.read(frame.file.as_ref()?).ok()
+}
+
+pub fn statement(run: &Run, frame: &Frame) -> String {
+    source(run, frame).map(|file| syntax::statement(&file, frame.line)).unwrap_or_default()
+}
+
+pub async fn threads(run: &Run, stop: &Stop, activity: &[Activity]) -> Result<Vec<Thread>> {
+    let mut threads = Vec::new();
+    for listed in run.threads(&stop.link).await?.into_iter().take(MAX_THREADS) {
+        let stack = run.stack(&stop.link, listed.id).await.unwrap_or_default();
+        let tid = run.system_thread_id(&stop.link, listed.id, &stack).await;
+        let library: Vec<&str> =
+            stack.frames.iter().take_while(|frame| !frame.is_project).map(|frame| frame.function.as_str()).collect();
+        let code =
+            stack.frames.iter().find(|frame| frame.is_project).map(|frame| statement(run, frame)).unwrap_or_default();
+        let wait = Wait::of(activity.iter().find(|own| Some(own.tid) == tid), &library.join(" "), &code);
+        let mut thread = Thread { id: listed.id, name: listed.name, tid, stack, wait, values: IndexMap::new() };
+        if matches!(thread.wait, Wait::Running | Wait::Sleep) {
+            for frame in thread.project_frames().take(FRAMES_WITH_VALUES).cloned().collect::<Vec<_>>() {
+                let values = loop_values(run, Probe::new(run, &stop.link, thread.id, frame.clone()), &frame).await;
+                thread.values.insert(thread.height(&frame), values);
+            }
+        }
+        threads.push(thread);
+    }
+    Ok(threads)
+}
+
+/// The lines of the loops around a line, outermost first.
+pub fn loops(file: &SourceFile, line: usize) -> Vec<std::ops::RangeInclusive<usize>> {
+    let first = file.function_at(line).map_or(1, |function| function.line);
+    (first..=line)
+        .filter(|header| file.is_loop(*header))
+        .map(|header| header..=file.block_end(header))
+        .filter(|lines| lines.contains(&line))
+        .collect()
+}
+
+/// The values that the outermost loop around a frame's line uses, those of its conditions first.
+async fn loop_values(run: &Run, mut probe: Probe<'_>, frame: &Frame) -> IndexMap<String, String> {
+    let mut values = IndexMap::new();
+    let Some(file) = source(run, frame) else { return values };
+    let loops = loops(&file, frame.line);
+    let Some(outermost) = loops.first() else { return values };
+    let locals = probe.locals().await.unwrap_or_default();
+    for line in loops.iter().map(|lines| *lines.start()).chain(outermost.clone().take(60)) {
+        let code = syntax::statement(&file, line);
+        for path in syntax::paths(&code) {
+            let is_whole = !path.after.starts_with(['[', '('])
+                && !path.after.starts_with("->")
+                && (!path.after.starts_with('.')
+                    || syntax::calls(&code).iter().any(|call| call.receiver == Some(path.text)));
+            let is_known =
+                locals.contains_key(syntax::root(path.text)) || file.globals().contains(syntax::root(path.text));
+            if is_whole && is_known && !values.contains_key(path.text) && values.len() < 12 {
+                let value = match locals.get(path.text) {
+                    Some(value) => Some(value.clone()),
+                    None => probe.evaluate(path.text, None).await.ok(),
+                };
+                values.extend(value.filter(|value| !value.starts_with('<')).map(|value| (path.text.to_owned(), value)));
+            }
+        }
+    }
+    values
+}
