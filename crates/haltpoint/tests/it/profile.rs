@@ -31,6 +31,19 @@ fn the_hot_function_and_line_come_first_and_a_waiting_thread_does_not_count() {
 }
 
 #[test]
+fn python_time_does_not_land_on_a_closing_append_or_a_recursive_def() {
+    let dedupe = "def unique(items):\n    seen = []\n    for item in items:\n        if item not in seen:  # HEAVY\n            seen.append(item)\n\
+        while True:\n    unique(range(5000))\n";
+    let fib = "def fib(n):\n    if n < 2:\n        return n\n    return fib(n - 1) + fib(n - 2)  # HEAVY\nfib(99)\n";
+    let project = Project::with(&[("dedupe.py", dedupe), ("fib.py", fib)]);
+    let mut client = project.serve();
+    for program in ["dedupe.py", "fib.py"] {
+        let profile = client.call("profile", json!({ "program": program, "durationMs": 2000 }));
+        assert_eq!(profile["lines"][0]["line"], json!(project.line(program, "HEAVY")), "{profile}");
+    }
+}
+
+#[test]
 fn memory_finds_the_heaviest_site_though_it_is_freed_before_the_end() {
     let text = "import json, time\ndef load():\n    small = [0] * 1000\n    rows = json.loads('[' + '\"some text\",' * 100_000 + '0]')  # HEAVY\n    time.sleep(0.5)\nload()\n";
     let project = Project::with(&[("main.py", text), ("main.c", C)]);

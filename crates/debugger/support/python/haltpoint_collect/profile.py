@@ -4,6 +4,10 @@ Records, where `frames` is file, line and function in turn, innermost first:
   P microseconds frames       CPU time that a thread used since the last sample
   M bytes                     a larger heap than any before; its sites follow
   A bytes blocks frames
+
+A thread can be sampled only where it offers up the interpreter: on entering a function, after a native call, and at the
+end of a loop. A timer with `faulthandler.register` would see the true line, but it reads half-built frames, which
+crashes Python 3.11.
 """
 
 from __future__ import annotations
@@ -18,7 +22,7 @@ from . import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import FrameType
+    from types import CodeType, FrameType
     from typing import Any
 
 INTERVAL = 0.002
@@ -26,6 +30,11 @@ MAX_FRAMES = 64
 HEAP_FRAMES = 10
 HEAP_SITES = 300
 GROWTH = 1.5
+# How the names start of instructions that take next to no time, and of those that never go on to the next.
+CHEAP = ("LOAD_", "STORE_FAST", "POP_TOP", "PRECALL", "JUMP_BACKWARD", "NOP", "EXTENDED_ARG")
+LEAVING = ("JUMP_", "RETURN_", "RAISE_", "RERAISE")
+
+_loop_lines: dict[tuple[str, int, int], int] = {}
 
 
 def line_before(frame: FrameType) -> int:
@@ -34,7 +43,41 @@ def line_before(frame: FrameType) -> int:
     return lines[-1] if lines else frame.f_code.co_firstlineno
 
 
-def sample_cpu() -> None:
+def line_of_work(dis: Any, code: CodeType, line: int) -> int:
+    """A loop that ends with `items.append(item)` spent its time on the line before, if only one leads there."""
+    ops = list(dis.get_instructions(code))
+    own = [op for op in ops if op.positions.lineno == line]
+    appends = [op for op in own if op.opname in ("LOAD_ATTR", "LOAD_METHOD") and op.argval == "append"]
+    if not appends or [op.opname for op in own if not op.opname.startswith(CHEAP)] != ["CALL"]:
+        return line
+    before = ops[ops.index(own[0]) - 1]
+    ways_in = [op for op in ops if op.opcode in dis.hasjrel and op.argval == own[0].offset]
+    ways_in += [] if before.opname.startswith(LEAVING) else [before]
+    return (len(ways_in) == 1 and ways_in[0].positions.lineno) or line
+
+
+def stack(dis: Any, top: FrameType) -> list[str]:
+    code, at, line = top.f_code, top.f_lasti, top.f_lineno or line_before(top)
+    op = dis.opname[code.co_code[at]]
+    if op == "JUMP_BACKWARD":
+        key = (code.co_filename, line, at)
+        line = _loop_lines.get(key) or _loop_lines.setdefault(key, line_of_work(dis, code, line))
+    frame = top.f_back
+    fields = [wire.real_path(code.co_filename), str(line), code.co_name]
+    if op == "RESUME" and line == code.co_firstlineno and frame and frame.f_code is code:
+        # This call has run nothing yet. Only a recursive one is dropped, since a small function is seen nowhere else.
+        fields = []
+    while frame and len(fields) < MAX_FRAMES * 3:
+        fields += (
+            wire.real_path(frame.f_code.co_filename),
+            str(frame.f_lineno or line_before(frame)),
+            frame.f_code.co_name,
+        )
+        frame = frame.f_back
+    return fields
+
+
+def sample_cpu(dis: Any) -> None:
     me = _thread.get_ident()
     used: dict[int, float] = {}
     while True:
@@ -47,14 +90,9 @@ def sample_cpu() -> None:
             except OSError:
                 continue
             spent, used[thread] = now - used.get(thread, now), now
-            fields = ["P", str(int(spent * 1e6))]
-            frame: FrameType | None = top
-            while frame and len(fields) < MAX_FRAMES * 3:
-                fields += (wire.real_path(frame.f_code.co_filename), str(frame.f_lineno or line_before(frame)), frame.f_code.co_name)
-                frame = frame.f_back
             if spent > INTERVAL / 10:
-                wire.send(fields)
-        del top, frame
+                wire.send(["P", str(int(spent * 1e6)), *stack(dis, top)])
+        del top
 
 
 def sample_memory() -> None:
@@ -94,7 +132,12 @@ def start(spec: dict[str, Any]) -> None:
         del os.environ["HALTPOINT_COLLECT"]
         sample_memory()
     else:
+        loaded = set(sys.modules)
+        dis = __import__("dis")
+        # The program may have an `opcode` or a `dis` of its own.
+        for name in set(sys.modules) - loaded:
+            del sys.modules[name]
         # The sampler gets its turn only when the running thread lets go of the interpreter.
         sys.setswitchinterval(INTERVAL / 2)
-        _thread.start_new_thread(sample_cpu, ())
-        os.register_at_fork(after_in_child=lambda: _thread.start_new_thread(sample_cpu, ()))
+        _thread.start_new_thread(sample_cpu, (dis,))
+        os.register_at_fork(after_in_child=lambda: _thread.start_new_thread(sample_cpu, (dis,)))
