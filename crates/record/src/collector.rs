@@ -71,7 +71,7 @@ pub async fn collect(
             ending.outcome,
             ending.output.output
         );
-        return Err(Problem::new(cause, "It needs Python 3.8 or later, run without -I, -E or -S."));
+        return Err(Problem::new(cause, "It needs Python 3.9 or later, run without -I, -E or -S."));
     }
     ending.notes.extend(program.notes.iter().cloned().chain(notes));
     Ok(ending)

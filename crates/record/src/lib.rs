@@ -4,7 +4,7 @@
 //! Both only gather. What to keep, mask and show is decided once, here.
 
 mod calls;
-mod collector;
+pub mod collector;
 mod compare;
 mod ending;
 mod lines;

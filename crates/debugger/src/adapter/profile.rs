@@ -37,7 +37,7 @@ pub struct Profile {
     #[serde(rename = "type")]
     pub adapter_id: String,
     pub launch: Value,
-    /// What carries `launch`, where it is not `launch` itself: `attach`, or `none` when `args` have opened a core.
+    /// What carries `launch`, where it is not `launch` itself: `attach`, or `evaluate` for a command that opens a core.
     pub request: Option<String>,
     /// Requests to send before the breakpoints, with their arguments.
     pub setup: BTreeMap<String, Value>,

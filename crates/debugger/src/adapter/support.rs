@@ -16,6 +16,7 @@ const FILES: &[(&str, &str)] = embedded![
     "native/haltpoint_gdb_watch.py",
     "native/haltpoint_lldb_watch.py",
     "python/haltpoint_collect/calls.py",
+    "python/haltpoint_collect/crash.py",
     "python/haltpoint_collect/profile.py",
     "python/haltpoint_collect/watch.py",
     "python/haltpoint_frames.py",

@@ -15,6 +15,7 @@ use crate::breakpoints::Action;
 
 /// How many extra moves one step may take.
 const MAX_DETOURS: u32 = 500;
+const BLOCKED_AFTER: std::time::Duration = std::time::Duration::from_millis(200);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
@@ -141,6 +142,16 @@ impl Run {
                 Err(error) if matches!(self.phase(), Phase::Running) => return Err(self.problem(error)),
                 _ => {}
             }
+            // An adapter that cannot suspend a thread in a system call says nothing while every thread is in one.
+            if self.adapter.profile.blocked.is_some()
+                && matches!(self.wait(deadline.min(Instant::now() + BLOCKED_AFTER)).await, Phase::Running)
+            {
+                let event = Stopped { reason: "pause".into(), thread_id: Some(thread), ..Stopped::default() };
+                let stop = self.read_stop(&link, event).await;
+                if matches!(self.phase(), Phase::Running) {
+                    self.on_stops(&link, vec![stop]).await;
+                }
+            }
         }
         Ok(self.wait(deadline).await)
     }
@@ -200,7 +211,7 @@ impl Run {
             }
             lock(&self.intent).goal = None;
         }
-        let reason = if goal.is_some() || verdict == Verdict::Stepped { "step" } else { "pause" };
+        let reason = if goal.is_some() || verdict == Verdict::Stepped && !lock(&self.intent).wants_pause { "step" } else { "pause" };
         let line = |stack: &Stack| stack.frames.first().map(|frame| frame.line);
         let has_looped = goal.as_ref().is_none_or(|goal| line(&goal.from.stack) >= line(&stop.stack));
         let left = goal.and_then(|goal| goal.left(&stop.stack));

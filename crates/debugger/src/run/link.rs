@@ -64,7 +64,8 @@ impl Run {
             }
         });
         let request = profile.request.as_deref().unwrap_or("launch");
-        if request == "none" {
+        if request == "evaluate" {
+            link.dap.request::<Value>(request, self.launch_arguments(true)).await?;
             lock(&self.links).push(link.clone());
             // The thread that took the signal comes first in a core.
             let event = dap::Stopped { reason: "signal".into(), thread_id: Some(1), ..Default::default() };

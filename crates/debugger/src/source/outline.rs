@@ -133,8 +133,9 @@ fn function_name<'a>(header: &'a str, language: &Language) -> Option<(usize, &'a
     const NOT_NAMES: [&str; 9] =
         ["if", "for", "while", "switch", "catch", "__attribute__", "alignas", "decltype", "__declspec"];
     let calls = pattern!(r"(?-u)((?:\w+::)*~?\w+)\s*\(").captures_iter(header).filter_map(|call| call.get(1));
-    let mut names =
-        calls.filter(|name| !NOT_NAMES.contains(&name.as_str()) && !header[..name.start()].contains(['=', '[']));
+    // An attribute's brackets are no lambda's and no array's.
+    let is_value = |before: &str| before.rsplit("]]").next().is_some_and(|rest| rest.contains(['=', '[']));
+    let mut names = calls.filter(|name| !NOT_NAMES.contains(&name.as_str()) && !is_value(&header[..name.start()]));
     let is_type = pattern!(r"(?-u)\b(struct|class|enum|union)\s+\w*\s*$").is_match(header);
     names.next().filter(|_| !is_type).map(|name| (name.start(), name.as_str()))
 }

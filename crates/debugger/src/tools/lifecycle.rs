@@ -12,7 +12,7 @@ use crate::breakpoints::Request;
 use crate::deadline;
 use crate::session::Sessions;
 use crate::snapshot::Snapshot;
-use crate::target::Target;
+use crate::target::{Dump, Target};
 
 const MAX_WAIT_SECONDS: u64 = 600;
 
@@ -23,6 +23,8 @@ pub struct Start(pub Arc<Sessions>);
 pub struct StartArgs {
     #[serde(flatten)]
     target: Target,
+    #[serde(flatten)]
+    dump: Dump,
     /// Each is a location, or an object: {at, condition, hitCount, log}, {exception} or {watch, at}.
     #[serde(default)]
     breakpoints: Vec<Request>,
@@ -50,7 +52,16 @@ impl Tool for Start {
     }
 
     async fn run(&self, args: StartArgs, call: &Call) -> Result<Snapshot> {
-        let session = self.0.start(args.target, args.breakpoints, args.stop_on_entry, call, args.timeout_ms).await?;
+        let session = self
+            .0
+            .start(
+                Target { dump: args.dump, ..args.target },
+                args.breakpoints,
+                args.stop_on_entry,
+                call,
+                args.timeout_ms,
+            )
+            .await?;
         let phase = session.run().wait(deadline(args.timeout_ms)).await;
         session.snapshot(phase, &args.show).await
     }

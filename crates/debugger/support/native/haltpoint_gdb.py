@@ -244,6 +244,14 @@ class Show(gdb.Command):  # type: ignore[misc]
         gdb.write(read(value, DETAIL_ROOM, depth, start) if depth else read(value, ROOM, DEPTH))
 
 
+def open_core(program: str, core: str) -> None:
+    """The core goes by descriptor, since each version of gdb quotes its path in another way."""
+    gdb.execute(f"file {json.dumps(program, ensure_ascii=False)}")
+    gdb.execute(f"core-file /proc/self/fd/{os.open(core, os.O_RDONLY)}")
+    # Older versions take a core's threads for running ones.
+    vars(sys.modules["gdb.dap.events"])["inferior_running"] = False
+
+
 def parse_and_eval(expression: str, *args: Any, **kwargs: Any) -> gdb.Value:
     """A logpoint parses its expressions again at every hit. A plain name is found five times sooner without that."""
     if expression == "$_gthread":

@@ -2,7 +2,11 @@
 
 mod collector;
 mod compare;
+mod corpus;
+mod crashes;
+mod dumps;
 mod faults;
+mod hangs;
 mod harness;
 mod lifetime;
 mod limits;

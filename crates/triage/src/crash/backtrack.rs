@@ -85,10 +85,8 @@ fn is_empty_literal(value: &str) -> bool {
 }
 
 fn is_literal(value: &str) -> bool {
-    is_empty_literal(value)
-        || value.starts_with(['"', '\'', '[', '{', '-'])
-        || value.starts_with(|c: char| c.is_ascii_digit())
-        || value.starts_with("vec!")
+    let starts_as_one = pattern!(r#"^(?:["'\[{0-9-]|vec!)"#).is_match(value);
+    is_empty_literal(value) || starts_as_one && !pattern!(r#" for |["']\.[a-z]+\("#).is_match(value)
 }
 
 impl<'a> Backtrack<'a> {
@@ -430,7 +428,10 @@ impl<'a> Backtrack<'a> {
             return;
         };
         let rest = &expression[root.len()..];
-        if rest.is_empty() {
+        if rest.is_empty() && syntax::root(syntax::core(argument)) == root {
+            self.add(caller, line, root, format!("passes {root} on"), PASSES_IT_ON.saturating_sub(doubt));
+            self.follow_from(caller, line, syntax::core(argument), doubt);
+        } else if rest.is_empty() {
             self.weigh_value(caller, line, root, argument, doubt);
         } else if syntax::is_path(syntax::core(argument)) {
             self.follow_from(caller, line, &format!("{}{rest}", syntax::core(argument)), doubt);

@@ -11,7 +11,7 @@ use super::sanitizer::SanitizerReport;
 pub const NULL_PAGE: u64 = 1 << 16;
 const SEGV_ACCERR: i32 = 2;
 /// The processor refused the address itself, and the signal then carries none.
-const SI_KERNEL: i32 = 128;
+pub const SI_KERNEL: i32 = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -253,7 +253,9 @@ fn from_bad_access(evidence: &Evidence, name: &str, code: Option<i32>) -> (Categ
         None => "at",
     };
     let summary = address
-        .map_or(format!("{name} at an address that cannot exist"), |address| format!("{name} {verb} {address:#x}"));
+        .map_or(if is_refused { format!("{name} at an address that cannot exist") } else { name.into() }, |address| {
+            format!("{name} {verb} {address:#x}")
+        });
     let near_stack = address.zip(register("sp")).is_some_and(|(address, top)| {
         address.abs_diff(top) < 1 << 16 || address > top && address - top < 1 << 26 && !evidence.is_stack_whole
     });

@@ -23,7 +23,9 @@ pub fn project_frames<'a>(evidence: &'a Evidence, category: Category) -> Vec<&'a
         frames.extend(evidence.sanitizer.iter().flat_map(|report| &report.stack).filter(|frame| frame.is_project));
     }
     // Where the stack ran out is chance. The recursion is what matters.
-    let repeats = |frame: &&Frame| frames.iter().filter(|other| other.function == frame.function).count() > 2;
+    let repeats = |frame: &&Frame| {
+        frames.iter().filter(|other| (&other.function, other.line) == (&frame.function, frame.line)).count() > 2
+    };
     let first = frames.iter().position(repeats).filter(|_| category == Category::StackOverflow);
     frames.split_off(first.unwrap_or(0))
 }
@@ -84,7 +86,10 @@ fn producers(
     let mut backtrack = Backtrack::new(frames.to_vec(), sources, is_empty);
     if let Some(report) = evidence.sanitizer.as_ref().filter(|_| category != Category::StackOverflow) {
         let is_overflow = report.kind.contains("flow") || report.kind.contains("-param");
-        let freed = report.freed.iter().filter(|frame| frame.is_project).take(2).zip(["freed it here", "called that"]);
+        // A destructor that the compiler wrote has only its class's line.
+        let is_written =
+            |frame: &&Frame| frame.source.as_ref().is_some_and(|file| file.function_at(frame.line).is_some());
+        let freed = report.freed.iter().filter(is_written).take(2).zip(["freed it here", "called that"]);
         let accessed =
             first_project(&report.stack).filter(|_| is_overflow).map(|frame| (frame, "went out of bounds here"));
         let allocated = first_project(&report.allocated).map(|frame| (frame, "allocated it here"));
@@ -118,6 +123,18 @@ fn producers(
             backtrack.follow(0, &suspect.expression, if suspect.is_confirmed { 0 } else { 10 });
             if !suspect.is_confirmed {
                 backtrack.follow_calls(0);
+                // Nothing singles the suspect out, so the line's other values may be the bad one.
+                let code = frames.first().map(|frame| super::gather::code_of(frame)).unwrap_or_default();
+                let is_other = |path: &syntax::Path| {
+                    !suspect.expression.starts_with(path.text)
+                        && frames[0].values.contains_key(path.text)
+                        && !path.after.starts_with(['(', '[', '-'])
+                };
+                syntax::paths(&code)
+                    .into_iter()
+                    .filter(is_other)
+                    .take(2)
+                    .for_each(|other| backtrack.follow(0, other.text, 20));
             }
         }
         (_, None) => backtrack.follow_calls(0),

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::classify::SI_KERNEL;
 use super::evidence::{Evidence, Failure, Frame};
 use super::instruction::Instruction;
 use super::sanitizer::SanitizerReport;
@@ -112,23 +113,40 @@ async fn from_stop(run: &Run, stop: &Stop, scope: &Scope) -> Evidence {
     {
         read_machine(run, stop, top, &mut evidence).await;
     }
-    let mut seen: HashMap<(String, usize), usize> = HashMap::new();
-    let is_fresh = |(frame, _): &(&mut Frame, &run::Frame)| {
-        let count = seen.entry((frame.function.clone(), frame.line)).or_default();
+    if let Failure::Fault { code: Some(SI_KERNEL), address, .. } = &mut evidence.failure {
+        let base = evidence.instruction.as_ref().and_then(|instruction| instruction.registers.first());
+        *address = base.and_then(|name| evidence.registers.get(name)).copied();
+    }
+    for at in worth_reading(&evidence.frames, scope) {
+        read_values(&mut evidence.frames[at], Probe::new(run, &stop.link, stop.thread, stop.stack.frames[at].clone()))
+            .await;
+    }
+    evidence
+}
+
+/// The positions of the nearest project frames. Two rounds of a recursion show what it does.
+pub fn worth_reading(frames: &[Frame], scope: &Scope) -> Vec<usize> {
+    let mut seen: HashMap<(&str, usize), usize> = HashMap::new();
+    let is_fresh = |at: &usize| {
+        let frame = &frames[*at];
+        let count = seen.entry((&frame.function, frame.line)).or_default();
         *count += 1;
         frame.is_project && frame.source.is_some() && *count <= 2
     };
-    let chosen: Vec<_> = evidence
-        .frames
-        .iter_mut()
-        .zip(&stop.stack.frames)
-        .filter(is_fresh)
-        .take(scope.caller_depth.unwrap_or(DEFAULT_CALLERS).clamp(1, 32))
-        .collect();
-    for (frame, live) in chosen {
-        read_values(frame, Probe::new(run, &stop.link, stop.thread, live.clone())).await;
-    }
-    evidence
+    (0..frames.len()).filter(is_fresh).take(scope.caller_depth.unwrap_or(DEFAULT_CALLERS).clamp(1, 32)).collect()
+}
+
+/// A frame's statement. What a `throw` or an `abort` answers to is on the lines just above it, and comes too.
+pub fn code_of(frame: &Frame) -> String {
+    let guard = frame.source.as_ref().and_then(|source| super::suspects::guard_of(source, frame.line));
+    format!("{} {}", frame.statement(), guard.unwrap_or_default())
+}
+
+pub fn paths_in(code: &str) -> impl Iterator<Item = syntax::Path<'_>> {
+    syntax::paths(code)
+        .into_iter()
+        .filter(|path| !path.after.starts_with("::") && path.text.len() < 200)
+        .take(3 * MAX_PATHS)
 }
 
 async fn describe_frames(run: &Run, stop: &Stop, scope: &Scope) -> Vec<Frame> {
@@ -234,11 +252,8 @@ async fn read_machine(run: &Run, stop: &Stop, top: &run::Frame, evidence: &mut E
 async fn read_values(frame: &mut Frame, mut probe: Probe<'_>) {
     frame.values = probe.locals().await.unwrap_or_default();
     let Some(source) = frame.source.clone() else { return };
-    // What a `throw` or an `abort` answers to is on the lines just above it.
-    let guard = super::suspects::guard_of(&source, frame.line).unwrap_or_default();
-    let code = format!("{} {guard}", frame.statement());
-    let has_this = frame.values.contains_key("this");
-    for path in syntax::paths(&code).into_iter().filter(|path| !path.after.starts_with("::")).take(3 * MAX_PATHS) {
+    let (code, has_this) = (code_of(frame), frame.values.contains_key("this"));
+    for path in paths_in(&code) {
         let root = syntax::root(path.text);
         let is_member = has_this && frame.values["this"].contains(&format!("{root}: "));
         let is_known = frame.values.contains_key(root) || source.globals().contains(root) || is_member;

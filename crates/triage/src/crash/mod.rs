@@ -4,6 +4,7 @@ mod autonomous;
 mod backtrack;
 mod baseline;
 mod classify;
+mod collected;
 mod diagnosis;
 mod dumps;
 mod evidence;
@@ -30,7 +31,7 @@ use toolkit::{Call, Effect, Tool};
 use autonomous::State;
 use baseline::{Baseline, Inputs};
 use classify::Category;
-use evidence::Evidence;
+use evidence::{Evidence, Failure};
 use gather::Scope;
 use report::{CrashReport, Diagnosis};
 use verify::{CleanRun, Tripwires, Verification};
@@ -187,9 +188,18 @@ async fn launch(
 ) -> Result<Finding> {
     let program = target.prepare(call, timeout_ms).await?;
     let (inputs, mut breakpoints) = (Inputs::of(target, &program), Breakpoints::default());
+    let is_collected = collected::is_possible(target, &program);
+    if is_collected && old.is_none() {
+        return Ok(Finding::of(&collected::gather(&program, scope, timeout_ms).await?, &program, &inputs, None, None));
+    }
     let wires = old.map(|old| Tripwires::set(old, &program, &mut breakpoints));
     let run = target.launch(program, breakpoints, false, call, timeout_ms).await?;
     let mut evidence = gather::at_failure(&run, scope, deadline(timeout_ms)).await?;
+    // A Python debugger loses hold of a program whose stack overflows.
+    let is_missed = matches!(evidence.failure, Failure::Exited(exit) if exit.signal.is_some() || evidence.last_words.contains("RecursionError"));
+    if is_collected && is_missed && may_rerun {
+        evidence = Evidence { rerun: Some("no debugger"), ..collected::gather(&run.program, scope, timeout_ms).await? };
+    }
     let mut finding = Finding::of(&evidence, &run.program, &inputs, old, wires.as_ref());
     // A clean run that is being verified has its own further runs.
     let wants_more = may_rerun && (old.is_none() || finding.diagnosis.classification.category != Category::NoCrash);

@@ -11,7 +11,7 @@ use debugger::target::Target;
 use host::{Result, lock};
 use toolkit::Call;
 
-use super::classify::{Category, Confidence};
+use super::classify::{Category, Confidence, NULL_PAGE};
 use super::evidence::{Evidence, Failure, LastWrite};
 use super::report::Diagnosis;
 use super::{gather, sanitizer};
@@ -63,6 +63,10 @@ pub async fn plan(run: &Run, evidence: &Evidence, diagnosis: &Diagnosis) -> Opti
         (InvalidMemoryAccess | NullDereference | BadCall, Some(path)) if is_in_memory => {
             Some(Plan::Watch(probe.number(&format!("&({path})")).await?, path.into()))
         }
+        (InvalidMemoryAccess | BadCall, Some(pointer)) if frees => Some(Plan::Watch(
+            probe.number(pointer).await.filter(|address| *address >= NULL_PAGE)?,
+            format!("the block at {pointer}"),
+        )),
         _ => None,
     }
 }

@@ -149,7 +149,8 @@ pub fn find(category: Category, summary: &str, frame: &Frame, evidence: &Evidenc
                 confirming,
                 vec![
                     Box::new(is_indexed),
-                    Box::new(is_data),
+                    // A running total was fine until this round's value came.
+                    Box::new(move |path| is_data(path) && !path.after.starts_with(" += ")),
                     Box::new(|path| {
                         !is_followed(path) && path.text.chars().any(char::is_lowercase) && !path.after.starts_with("::")
                     }),

@@ -61,7 +61,10 @@ pub async fn threads(run: &Run, stop: &Stop, activity: &[Activity]) -> Result<Ve
         let code =
             stack.frames.iter().find(|frame| frame.is_project).map(|frame| statement(run, frame)).unwrap_or_default();
         let wait = Wait::of(activity.iter().find(|own| Some(own.tid) == tid), &library.join(" "), &code);
-        let mut thread = Thread { id: listed.id, name: listed.name, tid, stack, wait, values: IndexMap::new() };
+        // A thread that was given no name has the program's.
+        let program = run.program.executable.file_name().unwrap_or_default().to_string_lossy();
+        let name = if program.starts_with(&listed.name) { String::new() } else { listed.name };
+        let mut thread = Thread { id: listed.id, name, tid, stack, wait, values: IndexMap::new() };
         if matches!(thread.wait, Wait::Running | Wait::Sleep) {
             for frame in thread.project_frames().take(FRAMES_WITH_VALUES).cloned().collect::<Vec<_>>() {
                 let values = loop_values(run, Probe::new(run, &stop.link, thread.id, frame.clone()), &frame).await;

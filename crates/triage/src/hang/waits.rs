@@ -40,7 +40,9 @@ impl Wait {
             Some(Blocked::Events) => from_code
                 .filter(|wait| matches!(wait, Self::Socket | Self::Stdin | Self::Sleep))
                 .unwrap_or(Self::Events),
-            Some(Blocked::Futex) => from_names.or(from_code).unwrap_or(Self::Condition),
+            Some(Blocked::Futex) => {
+                from_names.filter(|wait| *wait != Self::Unknown).or(from_code).unwrap_or(Self::Condition)
+            }
             // On a busy machine a thread can be ready to run and get little time.
             None => from_names.unwrap_or(if activity.is_runnable {
                 Self::Running
@@ -52,7 +54,10 @@ impl Wait {
 
     fn from_names(names: &str) -> Option<Self> {
         let rules = [
-            (pattern!("(?i)cond_|condvar|condition_variable|sem_|barrier|mpsc|mpmc|park|future"), Self::Condition),
+            (
+                pattern!("(?i)cond_|condvar|condition_variable|sem_|barrier|mpsc|mpmc|park|future|^wait(?: |$)"),
+                Self::Condition,
+            ),
             (pattern!("(?i)join"), Self::Join),
             (pattern!("(?i)mutex|rwlock|lll_lock"), Self::Lock),
             (pattern!("sleep|pause"), Self::Sleep),
@@ -71,8 +76,8 @@ impl Wait {
             (pattern!(r"subprocess\.|communicate\(|check_output|popen|(?i)proc[a-z]*\.wait"), Self::Child),
             (pattern!(r"stdin|input\("), Self::Stdin),
             (pattern!(r"\.(?:recv|accept|connect|sendall)[a-z_]*\(|urlopen|serve_forever"), Self::Socket),
-            (pattern!(r"\.join\(\)"), Self::Join),
-            (pattern!(r"^with |\.acquire\(|\.lock\(\)"), Self::Lock),
+            (pattern!(r"\.join\(\)|pthread_join\("), Self::Join),
+            (pattern!(r"^with |\.acquire\(|\.lock\(\)|_lock\("), Self::Lock),
             (pattern!(r"sleep\("), Self::Sleep),
         ];
         rules.into_iter().find(|(rule, _)| rule.is_match(code)).map(|(_, wait)| wait)

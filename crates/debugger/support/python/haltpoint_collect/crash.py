@@ -1,0 +1,77 @@
+"""Reports the first uncaught exception with its stack, then reads the values that haltpoint asks for."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import faulthandler
+import os
+import sys
+
+from haltpoint_preview import preview
+
+from . import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def text(message: object) -> str:
+    try:
+        return " ".join(str(message)[:4000].split())
+    except Exception:
+        return ""
+
+
+def report(error: BaseException, questions: str) -> None:
+    stack, trace = [], error.__traceback__
+    while trace:
+        stack.append(trace)
+        trace = trace.tb_next
+    stack.reverse()
+    wire.send(["X", type(error).__name__, text(error)])
+    if stack:
+        wire.send_secrets(stack[0].tb_frame)
+    for entry in stack[:200]:
+        code = entry.tb_frame.f_code
+        wire.send(["F", code.co_name, wire.real_path(code.co_filename), str(entry.tb_lineno)])
+    wire.send(["?", str(len(stack))])
+    with open(questions, encoding="utf-8") as asked:
+        while len(question := asked.readline()[:-1].split(wire.FIELD)) > 1:
+            frame = stack[int(question[0])].tb_frame
+            for expression in question[1:]:
+                wire.send(["V", question[0], expression, wire.reader(expression)(frame.f_globals, frame.f_locals)])
+            for name, value in list(frame.f_locals.items())[:200]:
+                if not name.startswith("__") and not callable(value) and type(value) is not type(sys):
+                    wire.send(["V", question[0], name, preview(value)])
+    wire.send(["D"])
+    wire.halt()
+
+
+def start(spec: dict[str, Any]) -> None:
+    # A child's failure is for its parent to deal with.
+    del os.environ["HALTPOINT_COLLECT"]
+    pid, first = os.getpid(), _thread.allocate_lock()
+
+    def on_failure(error: BaseException | None) -> None:
+        if error is not None and os.getpid() == pid and not isinstance(error, SystemExit):
+            with first:
+                report(error, spec["questions"])
+
+    def chain(owner: Any, name: str, error_of: Any) -> None:
+        usual = getattr(owner, name)
+
+        def hook(*args: Any) -> None:
+            on_failure(error_of(*args))
+            usual(*args)
+
+        setattr(owner, name, hook)
+
+    chain(sys, "excepthook", lambda kind, error, trace: error)
+    # threading takes its hook from here when it is imported.
+    threading = sys.modules.get("threading")
+    chain(threading or _thread, "excepthook" if threading else "_excepthook", lambda args: args.exc_value)
+    # The program may put a hook of its own in the place of ours.
+    atexit.register(lambda: on_failure(getattr(sys, "last_value", None)))
+    faulthandler.enable(wire._mailbox, all_threads=False)
