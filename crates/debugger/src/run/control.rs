@@ -211,7 +211,11 @@ impl Run {
             }
             lock(&self.intent).goal = None;
         }
-        let reason = if goal.is_some() || verdict == Verdict::Stepped && !lock(&self.intent).wants_pause { "step" } else { "pause" };
+        let reason = if goal.is_some() || verdict == Verdict::Stepped && !lock(&self.intent).wants_pause {
+            "step"
+        } else {
+            "pause"
+        };
         let line = |stack: &Stack| stack.frames.first().map(|frame| frame.line);
         let has_looped = goal.as_ref().is_none_or(|goal| line(&goal.from.stack) >= line(&stop.stack));
         let left = goal.and_then(|goal| goal.left(&stop.stack));

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import os
+import re
 from typing import Any
 
 import lldb
@@ -43,7 +46,11 @@ def start(context: Any, number: int, expression: str) -> str:
         remove(context, number)
         value = context.frame.GetValueForVariablePath(expression)
         value = value if value.GetError().Success() else context.frame.EvaluateExpression(expression)
-        if value.GetError().Fail():
+        # Memory that the program has yet to get cannot be evaluated, but can be watched.
+        if raw := re.fullmatch(r"\*\(unsigned long\*\)(0x[0-9a-f]+)", expression):
+            word = context.target.GetBasicType(lldb.eBasicTypeUnsignedLong)
+            value = context.target.CreateValueFromAddress("value", lldb.SBAddress(int(raw[1], 16), context.target), word)
+        elif value.GetError().Fail():
             return str(value.GetError().GetCString()).strip().splitlines()[0]
         if value.GetLoadAddress() == lldb.LLDB_INVALID_ADDRESS or value.GetByteSize() > 8:
             return (
@@ -61,6 +68,10 @@ def take(context: Any) -> str:
     # The stop comes after the instruction that wrote.
     thread = next((t for t in context.process if t.GetStopReason() == lldb.eStopReasonWatchpoint), context.thread)
     place = context.target.ResolveLoadAddress(thread.GetFrameAtIndex(0).GetPC() - 1).GetLineEntry()
+    if not os.path.isfile(place.GetFileSpec().fullpath or ""):
+        # A library wrote it, so the line that called the library counts.
+        callers = (frame.GetLineEntry() for frame in itertools.islice(thread, 1, 30))
+        place = next((entry for entry in callers if os.path.isfile(entry.GetFileSpec().fullpath or "")), place)
     writes = []
     for number, watch in list(watches.items()):
         old, watch.text = watch.text, watch.read(context.target)

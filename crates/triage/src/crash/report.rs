@@ -193,7 +193,9 @@ impl Diagnosis {
             reply += &format!("called from {}\n", callers.join(" < "));
         }
         let origin = &self.root_cause_backtrack;
-        reply.extend(origin.rerun.iter().map(|with| format!("ran it again with {with}\n")));
+        let has_shown = origin.producer_candidates.iter().any(|candidate| candidate.is_observed);
+        let outcome = if has_shown { "" } else { ", which showed no source" };
+        reply.extend(origin.rerun.iter().map(|with| format!("ran it again with {with}{outcome}\n")));
         reply += if origin.producer_candidates.is_empty() {
             ""
         } else {
