@@ -255,7 +255,7 @@ mod tests {
             ("struct user *x = find(a, b), *y = 0;", Some(Is("find(a, b)"))),
             ("let x: Option<u8> = None;", Some(Is("None"))),
             ("for x in rows:", Some(ItemOf("rows:"))),
-            ("a, x = split(line)", Some(FilledBy("split(line)"))),
+            ("x, a = split(line)", Some(FilledBy("split(line)"))),
             ("parse(text, &x);", Some(FilledBy("parse(text, &x);"))),
             ("x -= 1;", Some(Changed)),
             ("char *x;", Some(Unset)),
@@ -284,7 +284,7 @@ mod tests {
         #[test]
         fn any_text_gives_parts_of_itself(parts in prop::collection::vec(r#"x|for |in |let |->| = |[()\[\]{}.,;:&*"'é ]"#, 0..24)) {
             let code = parts.concat();
-            prop_assert!(paths(&code).iter().all(|path| format!("{}{}{}", path.before, path.text, path.after) == code));
+            prop_assert!(paths(&code).iter().all(|path| [path.before, path.text, path.after].concat() == code));
             prop_assert!(calls(&code).iter().all(|call| code.contains(call.name)) && code.contains(core(&code)));
             if let Some(Is(value)) = assignment(&code, &|path| path == "x") {
                 prop_assert!(code.contains(value));

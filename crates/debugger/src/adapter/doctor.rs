@@ -76,9 +76,10 @@ pub async fn toolchains(call: &Call) -> Vec<Finding> {
     for (language, name, path, mend) in tools {
         // Shims such as rustup's and pyenv's change version without changing, so these are asked each time.
         let result = match path {
-            Some(path) => {
-                Ok(format!("{} {}", locate::ask_version(&path, call).await.unwrap_or_default(), path.display()))
-            }
+            Some(path) => match locate::ask_version(&path, call).await {
+                Some(version) => Ok(format!("{version} {}", path.display())),
+                None => Err(format!("{} does not tell its version", path.display())),
+            },
             None => Err("not found".into()),
         };
         findings.push(finding(language, name, result, Some(mend)));

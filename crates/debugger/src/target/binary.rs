@@ -21,6 +21,7 @@ struct Facts {
     sources: Vec<PathBuf>,
     has_debug_info: bool,
     has_googletest: bool,
+    has_sanitizer: bool,
     has_separate_debug_info: bool,
 }
 
@@ -80,6 +81,7 @@ pub(super) async fn prepare(
     // LeakSanitizer fails under a debugger, and would make a correct program exit with 1.
     draft.env.entry("ASAN_OPTIONS".into()).or_insert("detect_leaks=0:abort_on_error=1".into());
     draft.env.entry("UBSAN_OPTIONS".into()).or_insert("halt_on_error=1:abort_on_error=1:print_stacktrace=1".into());
+    prepared.has_sanitizer = facts.has_sanitizer;
     prepared.can_sanitize = is_fresh && language != &RUST;
     Ok(Some((language, prepared)))
 }
@@ -119,6 +121,9 @@ fn read(path: &Path) -> Result<Option<Facts>> {
         // Mach-O keeps debug info in the object files or a bundle.
         has_separate_debug_info: object.format() == object::BinaryFormat::MachO
             || beside.chain(by_id).any(|file: PathBuf| file.is_file()),
+        has_sanitizer: object.symbols().chain(object.dynamic_symbols()).any(|symbol| {
+            symbol.name().is_ok_and(|name| name.contains("__asan_init") || name.contains("__ubsan_handle"))
+        }),
         has_googletest: object.symbols().chain(object.dynamic_symbols()).any(|symbol| {
             symbol.name().is_ok_and(|name| {
                 name.contains("ZN7testing8internal23MakeAndRegisterTestInfo")

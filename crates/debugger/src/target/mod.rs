@@ -86,6 +86,7 @@ struct Prepared {
     is_unoptimised: bool,
     traps_on_assertion: bool,
     can_sanitize: bool,
+    has_sanitizer: bool,
 }
 
 pub struct Program {
@@ -110,6 +111,7 @@ pub struct Program {
     pub traps_on_assertion: bool,
     /// We build it from C or C++ source.
     pub can_sanitize: bool,
+    pub has_sanitizer: bool,
     source_map: BTreeMap<String, String>,
     test_name: Option<String>,
     stdin: Option<String>,
@@ -217,7 +219,7 @@ impl Target {
                         Prepared { executable: executable.transpose()?.unwrap_or_default(), ..Prepared::default() },
                     ))
                 }
-                _ => prepare_by_language(&name, &mut draft).await,
+                _ => prepare_by_language(&name, start == Start::Launch, &mut draft).await,
             }
         });
         let (language, mut prepared) = preparing.await.map_err(|_| {
@@ -264,6 +266,7 @@ impl Target {
         Ok(Program {
             start,
             open_input,
+            has_sanitizer: prepared.has_sanitizer,
             can_sanitize: prepared.can_sanitize,
             source_map: self.dump.source_map.clone(),
             name,
@@ -287,9 +290,13 @@ impl Target {
     }
 }
 
-async fn prepare_by_language(name: &str, draft: &mut Draft<'_>) -> Result<(&'static Language, Prepared)> {
+async fn prepare_by_language(
+    name: &str,
+    is_launched: bool,
+    draft: &mut Draft<'_>,
+) -> Result<(&'static Language, Prepared)> {
     let path = draft.call.existing(name).or_else(|| Some(draft.cwd.join(name)).filter(|path| path.exists()));
-    if let Some(prepared) = python::prepare(name, path.as_deref(), draft)? {
+    if is_launched && let Some(prepared) = python::prepare(name, path.as_deref(), draft)? {
         return Ok((&language::PYTHON, prepared));
     }
     let on_path = || files::find_program(name, &draft.env).filter(|_| !name.contains('/'));

@@ -12,8 +12,8 @@ import lldb
 
 
 class Watch:
-    def __init__(self, frame: Any, value: Any, point: Any) -> None:
-        self.address, self.kind, self.point = value.GetLoadAddress(), value.GetType(), point
+    def __init__(self, frame: Any, address: int, kind: Any, point: Any) -> None:
+        self.address, self.kind, self.point = address, kind, point
         # A local's place is used for other things once its frame has ended.
         thread = frame.GetThread()
         frames = thread if self.address >= thread.GetFrameAtIndex(0).GetSP() - 128 else ()
@@ -46,21 +46,19 @@ def start(context: Any, number: int, expression: str) -> str:
         remove(context, number)
         value = context.frame.GetValueForVariablePath(expression)
         value = value if value.GetError().Success() else context.frame.EvaluateExpression(expression)
+        address, kind = value.GetLoadAddress(), value.GetType()
         # Memory that the program has yet to get cannot be evaluated, but can be watched.
         if raw := re.fullmatch(r"\*\(unsigned long\*\)(0x[0-9a-f]+)", expression):
-            word = context.target.GetBasicType(lldb.eBasicTypeUnsignedLong)
-            value = context.target.CreateValueFromAddress("value", lldb.SBAddress(int(raw[1], 16), context.target), word)
+            address, kind = int(raw[1], 16), context.target.GetBasicType(lldb.eBasicTypeUnsignedLong)
         elif value.GetError().Fail():
             return str(value.GetError().GetCString()).strip().splitlines()[0]
-        if value.GetLoadAddress() == lldb.LLDB_INVALID_ADDRESS or value.GetByteSize() > 8:
-            return (
-                f"it must be in memory and at most 8 bytes, and is {value.GetByteSize()}; watch a field or an element"
-            )
+        if address == lldb.LLDB_INVALID_ADDRESS or kind.size > 8:
+            return f"it must be in memory and at most 8 bytes, and is {kind.size}; watch a field or an element"
         error = lldb.SBError()
-        point = context.target.WatchAddress(value.GetLoadAddress(), value.GetByteSize(), False, True, error)
+        point = context.target.WatchAddress(address, kind.size, False, True, error)
         if error.Fail():
             return str(error.GetCString())
-        watches[number] = Watch(context.frame, value, point)
+        watches[number] = Watch(context.frame, address, kind, point)
     return "local" if watches[number].owner else "lasting"
 
 

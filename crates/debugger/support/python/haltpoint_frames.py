@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 from types import FrameType
@@ -27,6 +28,21 @@ def find(frame_id: int) -> FrameType:
 def native_id(frame_id: int) -> int | None:
     ident = locate(frame_id)[0]
     return next(thread.native_id for thread in threading.enumerate() if thread.ident == ident)
+
+
+def task(index: int) -> str:
+    """Where one of the unfinished asyncio tasks waits, outside asyncio itself."""
+    asyncio = sys.modules["asyncio"]
+    places = set()
+    for own in gc.get_objects():
+        step = own.get_coro() if issubclass(type(own), asyncio.Task) else None
+        place = None
+        while frame := getattr(step, "cr_frame", None):
+            if not frame.f_code.co_filename.startswith(asyncio.__path__[0]):
+                place = f"{frame.f_code.co_filename}:{frame.f_lineno} {frame.f_code.co_name}"
+            step = getattr(step, "cr_await", None)
+        places.add(place or "")
+    return sorted(places - {""})[index]
 
 
 def names(frame_id: int) -> str:

@@ -119,6 +119,44 @@ fn a_pass_that_does_not_repeat_is_no_fix() {
 }
 
 #[test]
+fn hiding_a_failure_is_told_from_mending_it() {
+    let project = Project::with(&[
+        ("main.py", PYTHON),
+        ("main.c", "#include <stdlib.h>\nint main(void) {\n char *p = malloc(1);\n free(p);\n return *p & 0;\n}\n"),
+    ]);
+    let mut client = project.serve();
+    let mut verify = |program: &str, change: &dyn Fn()| {
+        let first = client.call("debug_this_crash", json!({ "program": program, "args": ["zed"] }));
+        change();
+        let workflow = json!({ "baseline": first["diagnosis"]["verificationBaseline"] });
+        client.call("debug_this_crash", json!({ "program": program, "args": ["zed"], "workflow": workflow }))["verification"].take()
+    };
+    let call = "main(sys.argv[1])";
+    for (old, new, words) in [
+        ("#GUARD", "sys.exit(0)", ["inconclusive", "skipped"]),
+        (call, "try: main(sys.argv[1])\nexcept TypeError: pass", ["low", "still throws"]),
+        (
+            call,
+            "try: main(sys.argv[1])\nexcept TypeError: __import__('traceback').print_exc()",
+            ["inconclusive", "traceback"],
+        ),
+    ]
+    .into_iter()
+    .filter(|_| has_debugpy())
+    {
+        project.write("main.py", PYTHON);
+        assert_has(verify("main.py", &|| project.write("main.py", &PYTHON.replace(old, new))), &words);
+    }
+    if !native_adapters().is_empty() {
+        project.run("cc", &["-g", "-w", "-fsanitize=address", "main.c", "-o", "app"]);
+        assert_has(
+            verify("app", &|| project.run("cc", &["-g", "-w", "main.c", "-o", "app"])),
+            &["inconclusive", "lacks the sanitizer"],
+        );
+    }
+}
+
+#[test]
 fn the_autonomous_loop_follows_a_changed_failure_and_ends() {
     for (program, adapter, [fixed, _, other, _]) in ways() {
         let project = Project::with(&[(program, original(program))]);
@@ -176,6 +214,7 @@ fn python_failures_are_seen_wherever_they_happen_and_keep_no_secret() {
             "thread.py",
             "import threading\ndef work(jobs):\n    return jobs[0]\nthreading.Thread(target=work, args=([],)).start()\n",
         ),
+        ("chain.py", "try:\n    {}['port']\nexcept KeyError as error:\n    raise OSError('no setting') from error\n"),
         ("hook.py", "import sys\nsys.excepthook = lambda *args: None\nint('x')\n"),
         ("fault.py", "import ctypes\nctypes.string_at(0)\n"),
         ("secret.py", "import os\npassword = os.urandom(0).decode() + 'hunter2' * 2\ncopy = password\nint(copy)\n"),
@@ -183,6 +222,7 @@ fn python_failures_are_seen_wherever_they_happen_and_keep_no_secret() {
     let mut client = project.serve_text();
     let mut diagnose = |program: &str| client.text("debug_this_crash", json!({ "program": program }));
     assert_has(diagnose("thread.py"), &["IndexError", "thread.py:3 in work", "jobs = []"]);
+    assert_has(diagnose("chain.py"), &["1. chain.py:2", "KeyError: 'port'"]);
     assert_has(diagnose("hook.py"), &["ValueError", "hook.py:3"]);
     assert_has(diagnose("fault.py"), &["SIGSEGV", "fault.py:2"]);
     let reply = diagnose("secret.py");

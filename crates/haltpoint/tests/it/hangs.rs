@@ -38,6 +38,26 @@ fn a_process_is_read_and_left_as_it_was_and_so_is_its_core() {
 }
 
 #[test]
+fn a_lock_used_as_a_signal_is_no_deadlock_and_waiting_tasks_are_listed() {
+    if !has_debugpy() {
+        return;
+    }
+    let project = Project::with(&[
+        (
+            "ready.py",
+            "import threading\ndone = threading.Lock()\ndone.acquire()\nthreading.Timer(600, done.release).start()\ndone.acquire()\n",
+        ),
+        ("tasks.py", "import asyncio\nasync def main():\n    await asyncio.Event().wait()\nasyncio.run(main())\n"),
+    ]);
+    let mut client = project.serve_text();
+    assert!(client.text("debug_this_hang", json!({ "program": "ready.py" })).starts_with("waiting"));
+    assert_has(
+        client.text("debug_this_hang", json!({ "program": "tasks.py" })),
+        &["a task waits at tasks.py:3 in main"],
+    );
+}
+
+#[test]
 fn an_open_debug_session_is_looked_at_and_left_paused() {
     if !has_debugpy() {
         return;

@@ -20,6 +20,9 @@ use crate::syntax;
 const VERSION: &str = "hp1";
 const CHAIN: usize = 3;
 const MAX_INPUT_FILES: usize = 12;
+const SANITIZED_RERUN: u32 = 1;
+const SANITIZED_BINARY: u32 = 2 << MAX_INPUT_FILES;
+const THROWN: u32 = 4 << MAX_INPUT_FILES;
 
 pub fn short_hash(content: impl AsRef<[u8]>) -> String {
     files::digest(content)[..6].into()
@@ -36,7 +39,7 @@ pub struct Baseline {
     pub statement: String,
     pub inputs: String,
     pub program: String,
-    /// Bit 0: a sanitizer saw the error. Each higher bit: that argument names a file whose content is an input.
+    /// The named bits, and between them one for each argument that names a file whose content is an input.
     flags: u32,
     /// The innermost project functions, each with its file's name.
     pub chain: Vec<(String, String)>,
@@ -125,7 +128,16 @@ impl Baseline {
             statement: statement_hash(&statement),
             program: inputs.program.clone(),
             flags: unchanged.map(|(at, ..)| 2 << at).sum::<u32>()
-                + u32::from(evidence.sanitizer.is_some() && evidence.rerun.is_some()),
+                | evidence
+                    .sanitizer
+                    .as_ref()
+                    .map_or(0, |_| if evidence.rerun.is_some() { SANITIZED_RERUN } else { SANITIZED_BINARY })
+                | if category == Category::UncaughtException || !kind.is_empty() && category != Category::StackOverflow
+                {
+                    THROWN
+                } else {
+                    0
+                },
             chain,
             variables,
             ..Self::default()
@@ -135,7 +147,15 @@ impl Baseline {
     }
 
     pub fn needs_sanitizer(&self) -> bool {
-        self.flags & 1 != 0
+        self.flags & SANITIZED_RERUN != 0
+    }
+
+    pub fn had_sanitized_binary(&self) -> bool {
+        self.flags & SANITIZED_BINARY != 0
+    }
+
+    pub fn was_thrown(&self) -> bool {
+        self.flags & THROWN != 0
     }
 
     pub fn parse(text: &str) -> Result<Self> {

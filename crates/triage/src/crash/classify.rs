@@ -146,7 +146,7 @@ fn from_failure(evidence: &Evidence) -> (Category, Confidence, String) {
                 .last_words
                 .lines()
                 .last()
-                .filter(|_| !exit.is_success())
+                .filter(|line| !exit.is_success() || pattern!("^[A-Za-z.]*(Error|Exception)(:|$)").is_match(line))
                 .map_or(String::new(), |line| format!(" after printing: {line}"));
             (NoCrash, High, format!("{exit}{last}"))
         }

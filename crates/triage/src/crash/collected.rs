@@ -71,6 +71,12 @@ impl Listener for Crash {
         match kind {
             "X" => self.evidence.failure = Failure::Exception { kind: first.into(), message: second.into() },
             "F" => self.add_frame(first, second, third),
+            "C" => {
+                let frame = sanitizer::frame("", second, third.parse().unwrap_or(0), &self.sources, &self.cwd);
+                if frame.is_project {
+                    self.evidence.cause = Some((first.into(), frame));
+                }
+            }
             "?" => {
                 self.evidence.is_stack_whole = first.parse() == Ok(self.evidence.frames.len());
                 self.ask();

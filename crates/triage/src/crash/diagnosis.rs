@@ -17,7 +17,7 @@ const MAX_SKIPPED: usize = 4;
 const MAX_VALUES: usize = 5;
 
 /// The project's frames. Where the stack was destroyed, or the program did not stop, a sanitizer's stand in.
-pub fn project_frames<'a>(evidence: &'a Evidence, category: Category) -> Vec<&'a Frame> {
+pub fn project_frames(evidence: &Evidence, category: Category) -> Vec<&Frame> {
     let mut frames = evidence.project_frames();
     if frames.is_empty() {
         frames.extend(evidence.sanitizer.iter().flat_map(|report| &report.stack).filter(|frame| frame.is_project));
@@ -85,7 +85,7 @@ fn producers(
     };
     let mut backtrack = Backtrack::new(frames.to_vec(), sources, is_empty);
     if let Some(report) = evidence.sanitizer.as_ref().filter(|_| category != Category::StackOverflow) {
-        let is_overflow = report.kind.contains("flow") || report.kind.contains("-param");
+        let is_overflow = ["buffer-", "-param", "out of bounds"].iter().any(|part| report.kind.contains(part));
         // A destructor that the compiler wrote has only its class's line.
         let is_written =
             |frame: &&Frame| frame.source.as_ref().is_some_and(|file| file.function_at(frame.line).is_some());
@@ -99,6 +99,9 @@ fn producers(
     backtrack.found.extend(
         evidence.last_write.iter().map(|write| Candidate::at(&write.by, &format!("last wrote {}", write.of), OBSERVED)),
     );
+    backtrack.found.extend(evidence.cause.iter().map(|(what, frame)| {
+        Candidate::at(frame, &format!("first raised {}", toolkit::text::clipped(what, 4000)), OBSERVED)
+    }));
     match (category, suspect) {
         (Category::StackOverflow, _) => {
             let is_recursive = |frame: &&&Frame| {

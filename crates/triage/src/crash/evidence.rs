@@ -87,6 +87,8 @@ pub struct Evidence {
     pub last_words: String,
     pub sanitizer: Option<SanitizerReport>,
     pub last_write: Option<LastWrite>,
+    /// The exception that this one was raised from, and its last project frame.
+    pub cause: Option<(String, Frame)>,
     /// What a second run was made with.
     pub rerun: Option<&'static str>,
     pub notes: Vec<String>,
@@ -103,6 +105,7 @@ impl Evidence {
             last_words: String::new(),
             sanitizer: None,
             last_write: None,
+            cause: None,
             rerun: None,
             notes: Vec::new(),
         }

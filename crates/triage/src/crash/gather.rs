@@ -16,6 +16,7 @@ use super::classify::SI_KERNEL;
 use super::evidence::{Evidence, Failure, Frame};
 use super::instruction::Instruction;
 use super::sanitizer::SanitizerReport;
+use super::verify::Tripwires;
 use crate::syntax;
 
 const DEFAULT_CALLERS: usize = 8;
@@ -35,7 +36,7 @@ pub struct Scope {
 }
 
 /// Lets a program run to its failure, and reads that.
-pub async fn at_failure(run: &Run, scope: &Scope, deadline: Instant) -> Result<Evidence> {
+pub async fn at_failure(run: &Run, scope: &Scope, wires: Option<&Tripwires>, deadline: Instant) -> Result<Evidence> {
     let mut phase = run.wait(deadline).await;
     let mut caught: Option<Evidence> = None;
     while let Phase::Stopped(stop) = &phase {
@@ -47,6 +48,8 @@ pub async fn at_failure(run: &Run, scope: &Scope, deadline: Instant) -> Result<E
                 return Ok(evidence);
             }
             caught = Some(evidence);
+        } else if let Some(wires) = wires {
+            wires.pass(run, stop).await?;
         }
         phase = run.proceed(deadline).await?;
     }
@@ -56,6 +59,9 @@ pub async fn at_failure(run: &Run, scope: &Scope, deadline: Instant) -> Result<E
             evidence.notes.push("A panic was caught, and the program went on.".into())
         }
         (Some(panic), _) => return Ok(panic),
+        (None, Failure::Exited(_)) if run.program.has_sanitizer => {
+            evidence.notes.push("Leaks are not checked under a debugger.".into())
+        }
         (None, _) => {}
     }
     Ok(evidence)
@@ -259,11 +265,14 @@ async fn read_values(frame: &mut Frame, mut probe: Probe<'_>) {
         let is_known = frame.values.contains_key(root) || source.globals().contains(root) || is_member;
         // In C, what is called may be a pointer. Elsewhere it is a method.
         let is_method = path.after.starts_with('(') && source.language.name != "c";
+        // A debugger reads past the end of a container where the program refused to.
+        let is_unchecked = source.language.name == "rust" && path.text.contains('[');
         let is_through_nothing = frame.values.iter().any(|(known, value)| {
             path.text.starts_with(&format!("{known}->")) && (value == "0x0" || value.starts_with('<'))
         });
         if is_known
             && !is_method
+            && !is_unchecked
             && !is_through_nothing
             && !frame.values.contains_key(path.text)
             && frame.values.len() < 200 + MAX_PATHS

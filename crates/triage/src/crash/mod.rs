@@ -194,7 +194,7 @@ async fn launch(
     }
     let wires = old.map(|old| Tripwires::set(old, &program, &mut breakpoints));
     let run = target.launch(program, breakpoints, false, call, timeout_ms).await?;
-    let mut evidence = gather::at_failure(&run, scope, deadline(timeout_ms)).await?;
+    let mut evidence = gather::at_failure(&run, scope, wires.as_ref(), deadline(timeout_ms)).await?;
     // A Python debugger loses hold of a program whose stack overflows.
     let is_missed = matches!(evidence.failure, Failure::Exited(exit) if exit.signal.is_some() || evidence.last_words.contains("RecursionError"));
     if is_collected && is_missed && may_rerun {
@@ -210,7 +210,14 @@ async fn launch(
         finding = Finding::of(&evidence, &run.program, &inputs, old, wires.as_ref());
     }
     if let Some((old, wires)) = old.zip(wires.as_ref()).filter(|_| finding.verification.is_none()) {
-        let clean = CleanRun { target, program: &run.program, inputs: &inputs, wires, may_rerun };
+        let clean = CleanRun {
+            target,
+            program: &run.program,
+            inputs: &inputs,
+            wires,
+            may_rerun,
+            output: &run.output.tail(0, 200).text(),
+        };
         finding.verification = Some(clean.judge(old, call, timeout_ms).await?);
     }
     Ok(finding)

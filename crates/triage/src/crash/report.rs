@@ -135,6 +135,7 @@ impl Diagnosis {
             .iter_mut()
             .flat_map(|hypothesis| &mut hypothesis.evidence)
             .for_each(|evidence| text::clip(evidence, 120));
+        self.hypotheses.iter_mut().for_each(|hypothesis| text::clip(&mut hypothesis.statement, 200));
         self.frame_selection
             .skipped
             .iter_mut()
@@ -147,6 +148,7 @@ impl Diagnosis {
         self.operand_analysis.values.values_mut().for_each(|value| text::clip(value, MAX_VALUE));
         for candidate in &mut self.root_cause_backtrack.producer_candidates {
             text::clip(&mut candidate.code, MAX_CODE);
+            text::clip(&mut candidate.why, MAX_CODE);
             candidate.values.values_mut().for_each(|value| text::clip(value, MAX_VALUE / 2));
         }
     }

@@ -1,10 +1,12 @@
 //! Judges a run against a baseline. `fixed` has to be earned: the same inputs, a changed program, the crash's code
 //! reached, and several clean runs.
 
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use debugger::breakpoints::{Action, Breakpoints, Request};
 use debugger::pattern;
+use debugger::run::{Run, Stop};
 use debugger::source::{Place, SourceFile, Spot};
 use debugger::target::{Program, Target};
 use host::{Result, lock};
@@ -23,6 +25,8 @@ const CLEAN_RUNS: usize = 5;
 const FEWEST_CLEAN_RUNS: usize = 3;
 /// A quick program is run more often, which costs little and catches a rarer failure.
 const MOST_CLEAN_RUNS: usize = 20;
+/// Each throw costs a stop.
+const MAX_THROWS: usize = 200;
 const QUICK: std::time::Duration = std::time::Duration::from_millis(500);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,11 +60,26 @@ impl Verification {
     }
 }
 
+/// What a reached place shows, weakest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Wire {
+    CallersTest,
+    /// With the old line still there and nothing better reached, the function was left early for no tested reason.
+    Entry,
+    OwnTest,
+    FailingCode,
+}
+
 /// Places whose being reached shows that the run went down the crash's path.
+#[derive(Default)]
 pub struct Tripwires {
-    reached: Arc<Mutex<Vec<(Confidence, String)>>>,
+    reached: Arc<Mutex<Vec<(Wire, String)>>>,
     /// Whether the statement that failed is still in its function.
     has_old_statement: bool,
+    /// The failing statement's hash, and the breakpoint that tells whether it still throws.
+    throws: Option<(String, u32)>,
+    still_throws: AtomicBool,
+    throws_seen: AtomicUsize,
 }
 
 fn function_lines(file: &SourceFile, name: &str) -> Vec<usize> {
@@ -70,11 +89,15 @@ fn function_lines(file: &SourceFile, name: &str) -> Vec<usize> {
 
 impl Tripwires {
     pub fn set(baseline: &Baseline, program: &Program, breakpoints: &mut Breakpoints) -> Self {
-        let mut wires = Self { reached: Arc::default(), has_old_statement: false };
-        let mut lay = |place: Place, quality: Confidence, what: String| {
+        let mut wires = Self::default();
+        if baseline.was_thrown() {
+            let request = Request { exception: Some("all".into()), ..Request::default() };
+            wires.throws = Some((baseline.statement.clone(), breakpoints.add_own(None, request, Action::Stop)));
+        }
+        let mut lay = |place: Place, wire: Wire, what: String| {
             let reached = wires.reached.clone();
             let sink = Arc::new(move |_| {
-                lock(&reached).push((quality, what.clone()));
+                lock(&reached).push((wire, what.clone()));
                 false
             });
             breakpoints.add_own(
@@ -96,7 +119,7 @@ impl Tripwires {
                 .or(program.sources.entry())
             else {
                 if depth == 0 && name != "main" {
-                    lay(Place::Symbol(name.clone()), Confidence::High, format!("{name} was entered"));
+                    lay(Place::Symbol(name.clone()), Wire::FailingCode, format!("{name} was entered"));
                 }
                 continue;
             };
@@ -109,15 +132,16 @@ impl Tripwires {
                 let is_test = pattern!(r"(?-u)\b(?:if|match|while|or|assert)\b| \? ").is_match(file.code(**line));
                 is_test
                     && calls_on
-                    && file
-                        .code(**line)
-                        .split(|c: char| !c.is_alphanumeric() && c != '_')
-                        .any(|word| baseline.variables.iter().any(|own| own == word))
+                    && (depth == 0 && !matches!(name.as_str(), "main" | "module")
+                        || file
+                            .code(**line)
+                            .split(|c: char| !c.is_alphanumeric() && c != '_')
+                            .any(|word| baseline.variables.iter().any(|own| own == word)))
             };
-            for line in lines.iter().filter(tests_it).take(4) {
+            for line in lines.iter().filter(tests_it).take(8) {
                 lay(
                     at(*line),
-                    Confidence::Medium,
+                    if depth == 0 { Wire::OwnTest } else { Wire::CallersTest },
                     format!("the test at {}:{line} ran", program.sources.display(&file.path)),
                 );
             }
@@ -127,8 +151,8 @@ impl Tripwires {
             let old = lines.iter().find(|line| statement_hash(&syntax::statement(&file, **line)) == baseline.statement);
             has_old_statement = old.is_some();
             old.into_iter()
-                .for_each(|line| lay(at(*line), Confidence::High, format!("the line that failed in {name} ran")));
-            // Every run enters the program's first function, so that shows nothing while the old line is still there.
+                .for_each(|line| lay(at(*line), Wire::FailingCode, format!("the line that failed in {name} ran")));
+            // Every run enters the program's first function, so that shows nothing.
             let is_start = matches!(name.as_str(), "main" | "module");
             match (file.functions_named(name).first(), lines.last().filter(|_| old.is_none())) {
                 (Some(function), _) if !is_start => {
@@ -138,7 +162,11 @@ impl Tripwires {
                         moved_from: None,
                         function: Some((*function).clone()),
                     };
-                    lay(Place::Source(spot), Confidence::High, format!("{name} was entered"));
+                    lay(
+                        Place::Source(spot),
+                        if old.is_some() { Wire::Entry } else { Wire::FailingCode },
+                        format!("{name} was entered"),
+                    );
                 }
                 (_, Some(_)) => {
                     let uses_it = |line: &&usize| {
@@ -148,13 +176,29 @@ impl Tripwires {
                         lines.iter().rfind(uses_it).or(lines.iter().rfind(|line| !file.code(**line).starts_with('}')));
                     last_use
                         .into_iter()
-                        .for_each(|line| lay(at(*line), Confidence::Medium, format!("the changed code in {name} ran")));
+                        .for_each(|line| lay(at(*line), Wire::OwnTest, format!("the changed code in {name} ran")));
                 }
                 _ => {}
             }
         }
         wires.has_old_statement = has_old_statement;
         wires
+    }
+
+    /// Call at each stop that is no failure.
+    pub async fn pass(&self, run: &Run, stop: &Stop) -> Result<()> {
+        let Some((statement, id)) = &self.throws else { return Ok(()) };
+        let frame = stop.stack.frames.iter().find(|frame| frame.is_project);
+        let code = frame.and_then(|frame| {
+            Some(syntax::statement(&*run.program.sources.read(frame.file.as_ref()?).ok()?, frame.line))
+        });
+        let is_old = code.is_some_and(|code| statement_hash(&code) == *statement);
+        self.still_throws.fetch_or(is_old, Ordering::Relaxed);
+        if is_old || self.throws_seen.fetch_add(1, Ordering::Relaxed) >= MAX_THROWS {
+            lock(&run.breakpoints).all.retain(|wanted| wanted.id != *id);
+            run.place_breakpoints().await?;
+        }
+        Ok(())
     }
 }
 
@@ -201,17 +245,30 @@ pub struct CleanRun<'a> {
     pub inputs: &'a Inputs,
     pub wires: &'a Tripwires,
     pub may_rerun: bool,
+    /// The end of what it printed.
+    pub output: &'a str,
 }
 
 impl CleanRun<'_> {
     pub async fn judge(&self, old: &Baseline, call: &Call, timeout_ms: Option<u64>) -> Result<Verification> {
-        let reached = lock(&self.wires.reached).iter().max().cloned();
+        let reached = lock(&self.wires.reached).iter().max().cloned().filter(|(wire, _)| *wire != Wire::Entry);
+        let still_throws = self.wires.still_throws.load(Ordering::Relaxed);
+        let names_it = |(function, _): &(String, String)| self.output.contains(&format!(", in {function}\n"));
         let doubt = match &reached {
             _ if self.inputs.hash_as(old) != old.inputs => {
                 "it exited 0, but with other inputs than the crash had".into()
             }
             _ if self.inputs.program == old.program => {
                 "it exited 0, but the program has not changed, so the crash is flaky or the binary is stale".into()
+            }
+            _ if old.had_sanitized_binary() && !self.program.has_sanitizer => {
+                "it exited 0, but this build lacks the sanitizer that saw the error".into()
+            }
+            _ if old.chain.first().is_some_and(names_it) => {
+                "it exited 0, but still prints a traceback through the code that failed".into()
+            }
+            _ if still_throws && self.output.contains(" xfailed") => {
+                "it exited 0, but the test still fails and is marked as expected to".into()
             }
             None if old.chain.is_empty() => "it exited 0, but the crash had no project frame to check for".into(),
             None => format!(
@@ -221,8 +278,15 @@ impl CleanRun<'_> {
             _ if !self.may_rerun => "it exited 0 once, and rerun is off".into(),
             _ => String::new(),
         };
-        let Some((quality, what)) = reached.filter(|_| doubt.is_empty()) else {
+        let Some((wire, what)) = reached.filter(|_| doubt.is_empty()) else {
             return Ok(Verification::inconclusive(doubt));
+        };
+        let (quality, what) = match still_throws {
+            true => (
+                Confidence::Low,
+                "the same line still throws, but that is now caught: check that catching it is right".into(),
+            ),
+            false => (if wire == Wire::FailingCode { Confidence::High } else { Confidence::Medium }, what),
         };
         let (started, deadline, mut clean) = (Instant::now(), debugger::deadline(timeout_ms), 1);
         while clean < CLEAN_RUNS || clean < MOST_CLEAN_RUNS && started.elapsed() < QUICK {

@@ -238,7 +238,21 @@ impl Graph {
             let last = path.iter().position(|waiter| waiter.holder.1 == Some(first.thread))?;
             Some(path[..=last].to_vec())
         };
-        let cycle = self.0.iter().find_map(round)?;
+        // Any thread may release a Python lock, so one that waits on its own may be waiting for a signal.
+        let may_be_released = !run.program.language.has_unset_locals
+            && threads.iter().any(|thread| !matches!(thread.wait, Wait::Lock | Wait::Join));
+        let is_acquired = |waiter: &Waiter| {
+            threads
+                .iter()
+                .filter(|thread| thread.id == waiter.thread)
+                .filter_map(Thread::top)
+                .any(|top| sample::statement(run, top).contains(".acquire("))
+        };
+        let cycle = self
+            .0
+            .iter()
+            .filter_map(round)
+            .find(|cycle| !(may_be_released && cycle.len() == 1 && is_acquired(cycle[0])))?;
         let edge = |(at, waiter): (usize, &&Waiter)| {
             let (thread, before) = (
                 threads.iter().find(|thread| thread.id == waiter.thread)?,

@@ -150,7 +150,9 @@ async fn judge(run: &Run, stop: &debugger::run::Stop, samples: &[Vec<Thread>]) -
         return HangReport { cycle, ..report };
     }
     if let Some(spin) = spin::find(run, samples) {
-        let summary = if samples.len() > 1 {
+        let summary = if spin.has_moved() {
+            "a thread kept running in one place; its variables move, so it may only be slow"
+        } else if samples.len() > 1 {
             "a thread kept running in one place"
         } else {
             "a thread was running; one snapshot cannot show for how long"
@@ -163,12 +165,13 @@ async fn judge(run: &Run, stop: &debugger::run::Stop, samples: &[Vec<Thread>]) -
         };
         return HangReport { busy: Some(spin), ..report };
     }
+    report.tasks = sample::tasks(run, stop, threads).await;
     // What most likely holds up the others comes first.
     let mut waiting: Vec<&Thread> = threads.iter().collect();
     waiting.sort_by_key(|thread| (thread.top().is_none(), thread.wait.clone()));
     let waits_for = waiting.first().map(|thread| thread.wait.word().to_owned());
     let summary = format!(
-        "for {}; no thread is running, and no lock cycle was found",
+        "for {}; no thread is running, and no lock cycle between threads was found",
         waiting.first().map_or("something", |thread| thread.wait.phrase())
     );
     report.classification = Classification { category: "waiting".into(), summary, is_inferred: false, waits_for };

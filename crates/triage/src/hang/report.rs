@@ -111,6 +111,8 @@ pub struct HangReport {
     pub busy: Option<Spin>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub threads: Vec<ThreadReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<String>,
     pub thread_count: usize,
     pub samples: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,6 +143,7 @@ impl Report for HangReport {
             .for_each(Spot::shorten);
         self.threads.iter_mut().flat_map(|thread| thread.values.values_mut()).for_each(|value| text::clip(value, 50));
         self.busy.iter_mut().for_each(Spin::shorten);
+        self.tasks.iter_mut().for_each(|task| text::clip(task, 200));
         self.output.shorten();
     }
 
@@ -179,6 +182,7 @@ impl Report for HangReport {
                 thread.at.code_line()
             );
         }
+        reply.extend(self.tasks.iter().map(|task| format!("a task waits at {task}\n")));
         reply + &self.output.render("") + &self.notes.iter().map(|note| format!("note: {note}\n")).collect::<String>()
     }
 }

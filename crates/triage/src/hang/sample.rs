@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use debugger::pattern;
 use debugger::run::{Frame, Probe, Run, Stack, Stop};
 use debugger::source::SourceFile;
+use debugger::source::language::PYTHON;
 use host::Result;
 use host::threads::Activity;
 use indexmap::IndexMap;
@@ -12,6 +14,7 @@ use super::waits::Wait;
 use crate::syntax;
 
 const MAX_THREADS: usize = 256;
+const MAX_TASKS: usize = 6;
 const FRAMES_WITH_VALUES: usize = 4;
 
 pub struct Thread {
@@ -74,6 +77,32 @@ pub async fn threads(run: &Run, stop: &Stop, activity: &[Activity]) -> Result<Ve
         threads.push(thread);
     }
     Ok(threads)
+}
+
+/// Where each of Python's asynchronous tasks is held up. No thread's stack shows that.
+pub async fn tasks(run: &Run, stop: &Stop, threads: &[Thread]) -> Vec<String> {
+    let is_in_loop = |thread: &&Thread| thread.wait == Wait::Events && run.program.language == &PYTHON;
+    let Some((thread, top)) =
+        threads.iter().find(is_in_loop).and_then(|thread| Some((thread, thread.stack.frames.first()?)))
+    else {
+        return Vec::new();
+    };
+    let mut probe = Probe::new(run, &stop.link, thread.id, top.clone());
+    let mut tasks = Vec::new();
+    for index in 0..MAX_TASKS {
+        let answer =
+            probe.evaluate(&format!("__import__('haltpoint_frames').task({index})"), None).await.unwrap_or_default();
+        let Some(found) = pattern!("^'?(/.+):([0-9]+) (.*?)'?$").captures(&answer) else { break };
+        let (sources, line) = (&run.program.sources, found[2].parse().unwrap_or(0));
+        let Ok(file) = sources.read(found[1].as_ref()) else { continue };
+        tasks.push(format!(
+            "{}:{line} in {}\n  {}",
+            sources.display(&file.path),
+            &found[3],
+            syntax::statement(&file, line)
+        ));
+    }
+    tasks
 }
 
 /// The lines of the loops around a line, outermost first.

@@ -30,6 +30,10 @@ pub struct Spin {
 }
 
 impl Spin {
+    pub fn has_moved(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
     pub fn shorten(&mut self) {
         self.at.shorten();
         [&mut self.values, &mut self.changed, &mut self.was]

@@ -79,6 +79,7 @@ impl Wait {
             (pattern!(r"\.join\(\)|pthread_join\("), Self::Join),
             (pattern!(r"^with |\.acquire\(|\.lock\(\)|_lock\("), Self::Lock),
             (pattern!(r"sleep\("), Self::Sleep),
+            (pattern!("timedlock|try_lock_for|try_lock_until"), Self::Unknown),
         ];
         rules.into_iter().find(|(rule, _)| rule.is_match(code)).map(|(_, wait)| wait)
     }
@@ -100,7 +101,7 @@ impl Wait {
             Self::Pipe => ("pipe", "a pipe or file"),
             Self::Lock => ("lock", "a lock"),
             Self::Condition => ("condition", "a condition, queue or event"),
-            Self::Events => ("events", "events on files or sockets"),
+            Self::Events => ("events", "events in an event loop"),
             Self::Sleep => ("sleep", "a sleep to end"),
             Self::Join => ("join", "a thread to end"),
             Self::Unknown => ("unknown", "something in a system call"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import atexit
+import builtins
 import faulthandler
 import os
 import sys
@@ -14,6 +15,7 @@ from . import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import TracebackType
     from typing import Any
 
 
@@ -24,13 +26,36 @@ def text(message: object) -> str:
         return ""
 
 
-def report(error: BaseException, questions: str) -> None:
+def stack_of(error: BaseException) -> list[TracebackType]:
+    """Outermost first."""
     stack, trace = [], error.__traceback__
     while trace:
         stack.append(trace)
         trace = trace.tb_next
+    return stack
+
+
+def report_cause(error: BaseException) -> None:
+    first = error
+    for _ in range(20):
+        first = first.__cause__ or first
+    for entry in stack_of(first)[-200:] if first is not error else ():
+        wire.send_suspects(entry.tb_frame.f_locals)
+        path = wire.real_path(entry.tb_frame.f_code.co_filename)
+        wire.send(["C", f"{type(first).__name__}: {text(first)}", path, str(entry.tb_lineno)])
+
+
+def report(error: BaseException, questions: str) -> None:
+    stack = stack_of(error)
+    while isinstance(error, getattr(builtins, "BaseExceptionGroup", ())):
+        members = getattr(error, "exceptions", ())
+        if len(members) > 1:
+            wire.send(["N", f"It is the first of {len(members)} in an exception group."])
+        error = members[0]
+        stack += stack_of(error)
     stack.reverse()
     wire.send(["X", type(error).__name__, text(error)])
+    report_cause(error)
     if stack:
         wire.send_secrets(stack[0].tb_frame)
     for entry in stack[:200]:

@@ -70,10 +70,11 @@ def keep_every_hit(pydevd: Any) -> None:
         wait(self, thread, frame, event, *args, **kwargs)
         info = thread.additional_info
         point = self.breakpoints.get(path_of(frame)[1], {}).get(frame.f_lineno) if was_held else None
-        if point and info.pydev_step_cmd == -1:
-            if not point.has_condition or self.handle_breakpoint_condition(info, point, frame):
-                self.set_suspend(thread, hit, suspend_other_threads=True)
-                wait(self, thread, frame, event, *args, **kwargs)
+        if not point or info.pydev_step_cmd != -1:
+            return
+        if not point.has_condition or self.handle_breakpoint_condition(info, point, frame):
+            self.set_suspend(thread, hit, suspend_other_threads=True)
+            wait(self, thread, frame, event, *args, **kwargs)
 
     pydevd.PyDB.do_wait_suspend = wait_then_hit
 
