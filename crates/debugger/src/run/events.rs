@@ -49,7 +49,13 @@ impl Run {
                     }
                     self.on_stops(&link, stops).await;
                 }
-                Event::Exited(code) if is_adapter => self.finish(End::Exited(self.true_exit(&link, code).await)),
+                Event::Exited(code) if is_adapter => match self.true_exit(&link, code).await {
+                    Exit { signal: Some(..0), .. } => self.finish(End::Lost(Problem::new(
+                        format!("{} could not start {}{}", self.adapter.name, self.program.name, self.last_words()),
+                        "Check that it runs by itself, and that this machine or container allows ptrace.",
+                    ))),
+                    exit => self.finish(End::Exited(exit)),
+                },
                 Event::Terminated if is_adapter => self.finish(End::Exited(Exit::default())),
                 Event::Disconnected(error) => return self.on_disconnect(&link, error, is_adapter).await,
                 _ => {}
@@ -76,7 +82,7 @@ impl Run {
         self.finish(End::Lost(Problem::new(cause, "Start again.")));
     }
 
-    /// Adapters report death by a signal as exit code 0, or as the signal's number.
+    /// Adapters report death by a signal as exit code 0, or as the signal's number. A negative one means no start.
     async fn true_exit(&self, link: &Link, code: Option<i64>) -> Exit {
         let code = code.and_then(|code| i32::try_from(code).ok());
         let signal = match &self.adapter.profile.signals.at_exit {

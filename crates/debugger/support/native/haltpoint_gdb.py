@@ -256,6 +256,8 @@ def parse_and_eval(expression: str, *args: Any, **kwargs: Any) -> gdb.Value:
     """A logpoint parses its expressions again at every hit. A plain name is found five times sooner without that."""
     if expression == "$_gthread":
         return gdb.Value(gdb.selected_thread().global_num)
+    if expression == "$_exitsignal" and all(gdb.convenience_variable(n) is None for n in ("_exitcode", "_exitsignal")):
+        return gdb.Value(-1)  # It never started, which gdb reports as exit code 0.
     if expression == "$_tid":
         return gdb.Value(gdb.selected_thread().ptid[1])
     if expression in ("$pc", "$sp") and not args and not kwargs:

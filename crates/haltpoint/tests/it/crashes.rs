@@ -184,6 +184,18 @@ fn the_autonomous_loop_follows_a_changed_failure_and_ends() {
 }
 
 #[test]
+fn a_program_that_cannot_start_has_not_exited_cleanly() {
+    let project = Project::with(&[("main.c", C)]);
+    project.run("cc", &["-g", "main.c", "-Wl,--dynamic-linker=/nowhere", "-o", "app"]);
+    for adapter in native_adapters() {
+        assert_has(
+            project.serve().error("debug_this_crash", json!({ "program": "app", "adapter": adapter })),
+            &["not start app"],
+        );
+    }
+}
+
+#[test]
 fn a_rerun_is_told_and_can_be_forbidden() {
     let text = "#include <stdio.h>\n#include <stdlib.h>\nint main(void) {\n FILE *log = fopen(\"runs\", \"a\");\n fputs(\"x\", log);\n fclose(log);\n \
         char *block = malloc(8);\n free(block); // first\n free(block);\n}\n";
