@@ -296,8 +296,9 @@ impl Tool for Profile {
             functions: HashMap::new(),
         };
         let tally = Arc::new(Mutex::new(tally));
+        let is_collected = subject.has_collector();
         let mut ending = match args.kind {
-            kind if subject.has_collector() => {
+            kind if is_collected => {
                 collector::collect(
                     subject.program(),
                     json!({ "mode": "profile", "kind": kind }),
@@ -322,6 +323,8 @@ impl Tool for Profile {
         let tally = lock(&tally);
         if args.kind == Kind::Cpu && tally.samples < FEW_SAMPLES {
             ending.notes.push("That is too few samples to rely on: the program was brief, or mostly waited.".into());
+        } else if args.kind == Kind::Cpu && is_collected {
+            ending.notes.push("Python can charge a line's time to the lines that run just after it.".into());
         }
         Ok(tally.report(args.kind, ending))
     }

@@ -125,10 +125,13 @@ impl Run {
             let (set, arguments) = match &wanted.place {
                 Some(Place::Source(spot)) => {
                     let path = spot.file.path.to_string_lossy().into_owned();
-                    match (&spot.function, spot.file.line(spot.line).find('{')) {
+                    match (&spot.function, spot.file.line(spot.line).find(';')) {
                         // Without a column, a function on one line stops before its arguments are in place.
-                        (Some(function), Some(brace)) if function.line == function.end => {
-                            (path, json!({ "line": spot.line, "column": brace + 2 }))
+                        // The nearest code at or before the column is taken, so it is the first statement's end.
+                        (Some(function), Some(end))
+                            if function.line == function.end && spot.file.language.has_unset_locals =>
+                        {
+                            (path, json!({ "line": spot.line, "column": end + 1 }))
                         }
                         (Some(function), _) if by_name && !profile.functions_by_line => {
                             (FUNCTIONS.into(), json!({ "name": function.name }))
