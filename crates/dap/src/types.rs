@@ -44,6 +44,7 @@ lenient! {
         pub name: String,
         pub source: Source,
         pub line: i64,
+        pub column: i64,
         pub instruction_pointer_reference: Option<String>,
         pub module_id: Option<Value>,
     }

@@ -29,6 +29,8 @@ pub struct Frame {
     pub module: Option<String>,
     /// The path and line in the debug info, when the file is not on this machine.
     pub recorded: Option<(String, usize)>,
+    /// 0 when the adapter gives none.
+    pub(super) column: usize,
     pub(super) epoch: u64,
 }
 
@@ -152,6 +154,7 @@ impl Run {
                 line,
                 is_project: is_project && line > 0,
                 address: frame.instruction_pointer_reference.as_deref().and_then(parse_address),
+                column: usize::try_from(frame.column).unwrap_or(0),
                 epoch,
             }
         };

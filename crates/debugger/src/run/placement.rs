@@ -125,15 +125,8 @@ impl Run {
             let (set, arguments) = match &wanted.place {
                 Some(Place::Source(spot)) => {
                     let path = spot.file.path.to_string_lossy().into_owned();
-                    match (&spot.function, spot.file.line(spot.line).find(';')) {
-                        // Without a column, a function on one line stops before its arguments are in place.
-                        // The nearest code at or before the column is taken, so it is the first statement's end.
-                        (Some(function), Some(end))
-                            if function.line == function.end && spot.file.language.has_unset_locals =>
-                        {
-                            (path, json!({ "line": spot.line, "column": end + 1 }))
-                        }
-                        (Some(function), _) if by_name && !profile.functions_by_line => {
+                    match &spot.function {
+                        Some(function) if by_name && !profile.functions_by_line => {
                             (FUNCTIONS.into(), json!({ "name": function.name }))
                         }
                         _ => (path, json!({ "line": spot.line })),

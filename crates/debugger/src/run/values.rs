@@ -89,6 +89,9 @@ impl<'a> Probe<'a> {
     }
 
     pub(super) async fn read(&mut self, expression: &str, detail: Option<Detail>) -> Result<String, Error> {
+        if self.is_too_early() {
+            return Ok(failed_value("not in place yet"));
+        }
         let how = &self.run.adapter.profile.evaluate;
         let expression = &*rewritten(expression, &how.rewrite);
         let template = detail.and(how.detail.as_ref()).or(how.template.as_ref());
@@ -185,7 +188,25 @@ impl<'a> Probe<'a> {
         self.read_locals().await.map_err(|error| self.run.problem(error))
     }
 
+    /// A debugger may stop a function that is all on one line at its brace, where its arguments still hold garbage.
+    fn is_too_early(&self) -> bool {
+        let (Frame { file, line, column, function, .. }, program) = (&self.frame, &self.run.program);
+        let source = file.as_ref().filter(|_| *column > 0 && program.language.has_unset_locals);
+        let is_early = source.and_then(|file| program.sources.read(file).ok()).is_some_and(|source| {
+            source.function_at(*line).is_some_and(|own| own.line == own.end)
+                && source.line(*line).find('{') == Some(column - 1)
+        });
+        if is_early {
+            let adapter = &self.run.adapter.name;
+            self.run.note(format!("{adapter} stopped {function} before its arguments were in place. Put its body on a line of its own, or use another adapter."));
+        }
+        is_early
+    }
+
     async fn read_locals(&mut self) -> Result<IndexMap<String, String>, Error> {
+        if self.is_too_early() {
+            return Ok(IndexMap::new());
+        }
         let arguments = json!({ "frameId": self.frame_id().await? });
         let dap::Scopes { scopes } = self.link.dap.request("scopes", arguments).await?;
         let is_local = |scope: &&dap::Scope| {

@@ -122,7 +122,10 @@ fn a_pass_that_does_not_repeat_is_no_fix() {
 fn hiding_a_failure_is_told_from_mending_it() {
     let project = Project::with(&[
         ("main.py", PYTHON),
-        ("main.c", "#include <stdlib.h>\nint main(void) {\n char *p = malloc(1);\n free(p);\n return *p;\n}\n"),
+        (
+            "main.c",
+            "#include <stdlib.h>\nint main(void) {\n char *p = malloc(1);\n free(p);\n volatile char c = *p;\n}\n",
+        ),
     ]);
     let mut client = project.serve();
     let mut verify = |program: &str, change: &dyn Fn()| {

@@ -245,10 +245,10 @@ fn a_function_on_one_line_and_a_global_are_read_right() {
     let project = Project::with(&[("main.c", text)]);
     for adapter in native_adapters() {
         let mut client = project.serve_text();
-        assert_has(
-            client.text("trace", json!({ "program": "main.c", "adapter": adapter, "at": "half" })),
-            &["half(f=3) returned 1.5"],
-        );
+        let calls = client.text("trace", json!({ "program": "main.c", "adapter": adapter, "at": "half" }));
+        // lldb finds no end to such a function's prologue, and then garbage must not pass for an argument.
+        let is_declined = adapter == "lldb-dap" && calls.contains("before its arguments") && !calls.contains("f=");
+        assert!(calls.contains("half(f=3) returned 1.5") || is_declined, "{calls}");
         assert_has(
             client.text("trace", json!({ "program": "main.c", "adapter": adapter, "at": "main.c:BUMP" })),
             &["#  counter\n1  0"],

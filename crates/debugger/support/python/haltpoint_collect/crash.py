@@ -48,7 +48,7 @@ def report_cause(error: BaseException) -> None:
 def report(error: BaseException, questions: str) -> None:
     stack = stack_of(error)
     while isinstance(error, getattr(builtins, "BaseExceptionGroup", ())):
-        members = getattr(error, "exceptions", ())
+        members: Any = getattr(error, "exceptions", None)
         if len(members) > 1:
             wire.send(["N", f"It is the first of {len(members)} in an exception group."])
         error = members[0]
