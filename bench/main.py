@@ -76,7 +76,8 @@ from haltpoint import Haltpoint
 from lab import Lab
 from languages import LANGUAGES
 from peers import DapMcp, McpDebugger, Qwen
-from scenarios import SCENARIOS, Field
+from scenarios import SCENARIOS
+from scenarios.field import Field
 from stock import Stock
 from wire import Failure
 
