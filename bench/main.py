@@ -48,8 +48,8 @@ Scenarios
   redactor  processor time on its worst texts at two sizes, start-up included
   transport what HTTP adds to a call over stdio; a whole shell command to a running server
   scale     every tool over stdio, over HTTP and from a shell, on a usual input and on one ten times
-            as large in every way at once. Measured once, whatever --rounds says. Node, Go and Java
-            go over stdio alone. It fails if a tool has no case.
+            as large in every way at once. Measured once, whatever --rounds says. It fails if a tool
+            has no case.
   hook      spawn to exit of `hook prompt`, median of 21, against spawning `true`
   panel     a click to the painted view of a long trace and diff. Needs what scripts/test installs
   dap       what `haltpoint dap` adds to an editor's request, against gdb and lldb-dap themselves

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -37,7 +37,6 @@ TOOLSETS = "debug,manual,workspace,review"
 Call = Callable[..., str]
 # Writes the inputs of some factor into a folder, and gives the calls about them.
 Plan = Callable[[Path, int], list[Ask]]
-Part = Callable[[Calls], Iterator[Ask]]
 
 
 def ours(lab: Lab) -> Haltpoint:
@@ -88,8 +87,8 @@ def milliseconds(call: Call, ask: Ask) -> float:
 class Series:
     """Calls that depend on those before them, so all are measured when the first row asks."""
 
-    def __init__(self, lab: Lab, title: str, plan: Plan, ways: list[str]) -> None:
-        self.lab, self.title, self.plan, self.ways = lab, title, plan, ways
+    def __init__(self, lab: Lab, title: str, plan: Plan) -> None:
+        self.lab, self.title, self.plan = lab, title, plan
         with self.inputs(1) as (_, asks):
             self.asks = asks
         self.samples: dict[str, Sample] = {}
@@ -102,7 +101,7 @@ class Series:
 
     def run(self) -> None:
         self.samples = {ask.label: {} for ask in self.asks}
-        for way in self.ways:
+        for way in WAYS:
             for factor in (1, FACTOR):
                 with self.inputs(factor) as (folder, asks), way_in(self.lab, way, folder) as call:
                     for ask in asks:
@@ -117,7 +116,7 @@ class Series:
         if label in self.failures:
             raise Failure(self.failures[label])
         own = self.samples[label]
-        pairs = ([max(own[f"{way} ms, {factor}x"], FLOOR_MS) for factor in (1, FACTOR)] for way in self.ways)
+        pairs = ([max(own[f"{way} ms, {factor}x"], FLOOR_MS) for factor in (1, FACTOR)] for way in WAYS)
         return own | {"growth": median(large / small for small, large in pairs)}
 
     def tables(self) -> Iterator[Table]:
@@ -127,39 +126,33 @@ class Series:
             yield Table(f"{self.title}, where the job {job}", rows, [AtMost("growth", limit)])
 
 
-def debugging(lab: Lab, dialect: Dialect) -> Iterator[Series]:
-    def plan(parts: Sequence[Part], folder: Path, factor: int) -> list[Ask]:
+def debugging(lab: Lab, dialect: Dialect) -> Series:
+    def plan(folder: Path, factor: int) -> list[Ask]:
         size = Size().times(factor)
         dialect.write(folder, size)
         if dialect.build:
             subprocess.run(dialect.build, cwd=folder, env=lab.env, check=True)
-        return [ask for part in parts for ask in part(Calls(dialect, folder, size))]
+        calls = Calls(dialect, folder, size)
+        return [*calls.session(), *calls.one_call(), *(calls.manual() if dialect in (PYTHON, C) else ())]
 
-    # A way in does not depend on the language, so these take each tool through all of them once.
-    chosen: dict[Dialect, list[Part]] = {PYTHON: [Calls.session, Calls.one_call, Calls.manual], C: [Calls.manual]}
-    wide = chosen.get(dialect, [])
-    narrow = [part for part in (Calls.session, Calls.one_call) if part not in wide]
-    if wide:
-        yield Series(lab, f"{dialect.name}, each way in", partial(plan, wide), WAYS)
-    if narrow:
-        yield Series(lab, dialect.name, partial(plan, narrow), WAYS[:1])
+    return Series(lab, dialect.name, plan)
 
 
 def coverage(lab: Lab, series: list[Series], _warm_up: bool) -> Sample:
     with over_stdio(lab, lab.project) as server:
         tools = {tool["name"] for tool in server.handshake()["tools"]}
-    if missing := tools - {ask.tool for each in series if each.ways == WAYS for ask in each.asks}:
+    if missing := tools - {ask.tool for each in series for ask in each.asks}:
         raise Failure(f"no case for {', '.join(sorted(missing))}")
     return {"tools": len(tools), "calls": sum(len(each.asks) for each in series)}
 
 
 def tables(lab: Lab, wants: Callable[[str], bool]) -> Iterator[Table]:
-    series = [Series(lab, "Workspace and review", partial(workspace.plan, workspace.start_service()), WAYS)]
+    series = [Series(lab, "Workspace and review", partial(workspace.plan, workspace.start_service()))]
     for dialect in (each for each in DIALECTS if wants(each.name)):
         if missing := [name for name in dialect.commands if not shutil.which(name, path=lab.env["PATH"])]:
             print(f"{dialect.name} is left out: no {' or '.join(missing)}; run scripts/test", file=sys.stderr)
         else:
-            series.extend(debugging(lab, dialect))
+            series.append(debugging(lab, dialect))
     for each in series:
         yield from each.tables()
     if wants(PYTHON.name) and wants(C.name):
