@@ -15,14 +15,17 @@ pub fn render<R: Report>(result: Value, json: bool, limit: usize) -> Result<Outc
     let failed = "Cannot render the reply";
     let mut report: R = serde_json::from_value(result).context(failed)?;
     report.shorten();
-    let mut value = serde_json::to_value(&report).context(failed)?;
+    // The report as it was last halved. Reading it back may fill in what was left out.
+    let mut halved: Option<Value> = None;
+    let as_value =
+        |halved: Option<Value>, report: &R| halved.map_or_else(|| serde_json::to_value(report).context(failed), Ok);
     let mut cut: Vec<String> = Vec::new();
     loop {
         let notice = (!cut.is_empty()).then(|| {
             format!("cut to fit {} KB: part of {} is left out; ask for less at a time", limit / 1000, cut.join(", "))
         });
         let outcome = if json {
-            let mut value = value.clone();
+            let mut value = as_value(halved.clone(), &report)?;
             if let (Some(notice), Some(fields)) = (notice, value.as_object_mut()) {
                 fields.insert("cut".into(), notice.into());
             }
@@ -32,16 +35,17 @@ pub fn render<R: Report>(result: Value, json: bool, limit: usize) -> Result<Outc
             if !R::IS_VERBATIM {
                 text.truncate(text.trim_end().len());
             }
-            let lines: Vec<String> = [text].into_iter().chain(notice).collect();
-            Outcome { text: lines.join("\n"), json: None, is_error: false }
+            text.extend(notice.map(|notice| format!("\n{notice}")));
+            Outcome { text, json: None, is_error: false }
         };
         if outcome.text.len() <= limit {
             return Ok(outcome);
         }
         if report.shrink() {
-            value = serde_json::to_value(&report).context(failed)?;
+            halved = None;
             continue;
         }
+        let mut value = as_value(halved, &report)?;
         let largest = value.as_object_mut().into_iter().flatten().max_by_key(|(_, part)| size(part));
         match largest.and_then(|(key, part)| halve(part, crate::secrets::holds_names(key)).then(|| key.clone())) {
             Some(key) if cut.contains(&key) => {}
@@ -49,6 +53,7 @@ pub fn render<R: Report>(result: Value, json: bool, limit: usize) -> Result<Outc
             None => return Ok(Outcome { text: text::clipped(&outcome.text, limit - 8), json: None, ..outcome }),
         }
         report = serde_json::from_value(value.clone()).context(failed)?;
+        halved = Some(value);
     }
 }
 

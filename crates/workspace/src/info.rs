@@ -47,7 +47,7 @@ impl Tool for GetFileInfo {
     type Reply = Info;
 
     async fn run(&self, args: Args, call: &Call) -> Result<Info> {
-        Job::run(call, None, move |job| describe(job, &args.path)).await
+        Job::read(call, move |job| describe(job, &args.path)).await
     }
 }
 

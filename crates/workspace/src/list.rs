@@ -55,7 +55,10 @@ impl Tool for ListDirectory {
     type Reply = Listing;
 
     async fn run(&self, args: Args, call: &Call) -> Result<Listing> {
-        Job::run(call, None, move |job| list(job, &args)).await
+        // Globs and ignore files are compiled in one go, however long that takes.
+        let has_patterns = args.glob.is_some() || args.depth > Some(1);
+        let work = move |job: &Job| list(job, &args);
+        if has_patterns { Job::run(call, None, work).await } else { Job::read(call, work).await }
     }
 }
 
@@ -79,7 +82,12 @@ fn list(job: &Job, args: &Args) -> Result<Listing> {
         }
         let place = if level == 1 { top.clone() } else { top.found(&folder) };
         let mut entries: Vec<_> = match place.entries() {
-            Ok(entries) => entries.collect(),
+            Ok(entries) => entries
+                .take_while(|_| {
+                    listing.truncated = job.is_over();
+                    !listing.truncated
+                })
+                .collect(),
             Err(problem) if level == 1 => return Err(problem),
             Err(_) => {
                 listing.add(format!("{}/ (cannot be read)", folder.display()), &mut room);

@@ -63,7 +63,7 @@ impl Tool for ReadFile {
 
     async fn run(&self, args: Args, call: &Call) -> Result<Excerpt> {
         let (first, last) = line_range(args.start_line, args.end_line)?;
-        Job::run(call, None, move |job| read(job, &job.scope.place(&args.path)?, first, last)).await
+        Job::read(call, move |job| read(job, &job.scope.place(&args.path)?, first, last)).await
     }
 }
 

@@ -1,6 +1,7 @@
 //! The settings `scope` and `allowedCommands`, and how a project's file narrows them before it is trusted.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -87,7 +88,7 @@ pub(super) fn folders(config: &Config, roots: &[PathBuf]) -> Result<Vec<PathBuf>
 
 /// `/`, the home folder, or the top-level folder that holds it.
 fn is_too_wide(folder: &Path) -> bool {
-    let home = dirs::home_dir().and_then(|home| resolve(&home).ok());
+    static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(|| dirs::home_dir().and_then(|home| resolve(&home).ok()));
     let is_top = folder.ancestors().count() <= 2;
-    folder.parent().is_none() || home.is_some_and(|home| home == folder || is_top && home.starts_with(folder))
+    folder.parent().is_none() || HOME.as_ref().is_some_and(|home| home == folder || is_top && home.starts_with(folder))
 }

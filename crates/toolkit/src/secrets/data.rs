@@ -61,7 +61,7 @@ impl Secrets {
     /// A copy that learns on its own.
     pub fn fork(&self) -> Self {
         let extra_names = self.extra_names.read().map(|names| names.clone()).unwrap_or_default();
-        Self { known: Mutex::new(lock(&self.known).clone()), extra_names: RwLock::new(extra_names) }
+        Self { known: Mutex::new(lock(&self.known).clone()), extra_names: RwLock::new(extra_names), ..Self::default() }
     }
 
     pub fn redact_data(&self, value: &mut Value) {

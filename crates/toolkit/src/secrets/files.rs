@@ -30,9 +30,9 @@ const SETTINGS: &str =
 const KEYWORDS: &str = "include omit same-origin inherit required optional string str text hidden bearer basic read \
     write yes no on off";
 
-/// Part of every name that [`names`] suspects.
+/// Part of every name that [`names`] suspects. Text is put in lower case first, which makes the search much quicker.
 static HINT: LazyLock<Regex> =
-    LazyLock::new(|| regex("(?i-u)pass|secret|cred|key|token|auth|pw|cookie|bearer|jwt|salt|pepper"));
+    LazyLock::new(|| regex("pass|secret|cred|key|token|auth|pw|cookie|bearer|jwt|salt|pepper"));
 /// From the end of a name to its value: a sign after an optional type, a `value` beside it, or the end of a tag.
 static SIGN: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -96,7 +96,7 @@ impl Secrets {
         scan::by_shape(text, &mut found);
         // Code that only mentions a key's header is followed by no key.
         found.retain(|range| !text[..range.start].ends_with("KEY-----") || has_long_word(&text[range.clone()]));
-        let names = self.suspicious_names(text);
+        let names = self.suspicious_names(text, style);
         for (at, name) in names.iter().enumerate() {
             if found.last().is_none_or(|last| !last.contains(&name.start)) {
                 let horizon = names.get(at + MAX_INNER_NAMES).map_or(text.len(), |later| later.start);
@@ -137,10 +137,10 @@ impl Secrets {
         }
     }
 
-    fn suspicious_names(&self, text: &str) -> Vec<Range<usize>> {
-        let mut hints: Vec<usize> = HINT.find_iter(text).map(|hint| hint.start()).collect();
+    fn suspicious_names(&self, text: &str, style: Style) -> Vec<Range<usize>> {
+        let lower = text.to_ascii_lowercase();
+        let mut hints: Vec<usize> = HINT.find_iter(&lower).map(|hint| hint.start()).collect();
         if let Some(extra) = self.extra_names.read().ok().filter(|extra| !extra.is_empty()) {
-            let lower = text.to_ascii_lowercase();
             hints.extend(extra.iter().flat_map(|name| lower.match_indices(name.as_str()).map(|(at, _)| at)));
             hints.sort_unstable();
         }
@@ -152,11 +152,26 @@ impl Secrets {
         };
         let mut names: Vec<_> = hints.into_iter().map(around).collect();
         names.dedup();
+        if style == Style::Source {
+            keep_those_with_literals(text.as_bytes(), &mut names);
+        }
         // Most are plain mentions, and this test is far cheaper than judging a name.
         let may_be_set = |next: &u8| b"\\\"'[]:=!> \t,\r\n".contains(next);
         names.retain(|name| text.as_bytes().get(name.end).is_some_and(may_be_set) && SIGN.is_match(&text[name.end..]));
         names
     }
+}
+
+/// In source code a secret is quoted further on in its name's line, or is part of an address.
+fn keep_those_with_literals(text: &[u8], names: &mut Vec<Range<usize>>) {
+    let mut stop = 0;
+    names.retain(|name| {
+        if stop <= name.end {
+            let length = text[name.end..].iter().position(|byte| matches!(byte, b'"' | b'\'' | b'`' | b'\n'));
+            stop = length.map_or(text.len(), |length| name.end + length);
+        }
+        text.get(stop).is_some_and(|byte| *byte != b'\n') || matches!(text[..name.start], [.., b';' | b'?' | b'&'])
+    });
 }
 
 /// The secret that a name is given, if it is given one.
@@ -279,7 +294,7 @@ fn is_secret_literal(name: &str, value: &str, suspicion: Suspicion) -> bool {
         || is_listed(KEYWORDS, &value.to_lowercase())
         || letters(name).contains(&letters(value))
         || !has_digit && (value.starts_with(['/', '#', '.', '^', '-']) || is_constant(value) && value.contains('_'))
-        || is_sentence && (!has_digit || HINT.is_match(value));
+        || is_sentence && (!has_digit || HINT.is_match(&value.to_ascii_lowercase()));
     !(is_label || is_version(value) || is_reference(value) || names::is_harmless(value))
 }
 

@@ -35,6 +35,8 @@ pub fn holds_names(key: &str) -> bool {
 pub struct Secrets {
     known: Mutex<Known>,
     extra_names: RwLock<BTreeSet<String>>,
+    /// The environment that was last learnt from, and how many extra names there were. Most calls bring it again.
+    last_env: Mutex<(Env, usize)>,
 }
 
 /// How one string is read.
@@ -73,6 +75,11 @@ impl Secrets {
     }
 
     pub fn learn_env(&self, env: &Env) {
+        let (mut last, names) = (lock(&self.last_env), self.extra_names.read().map_or(0, |extra| extra.len()));
+        if last.0 == *env && last.1 == names {
+            return;
+        }
+        *last = (env.clone(), names);
         for (name, value) in env {
             // Nobody keeps a lexer's token in the environment.
             let is_secret = match self.suspicion(name) {
