@@ -1,5 +1,5 @@
 # Builds the packages for a version tag, tries each on its own system, and attaches them to a draft release.
-# It publishes to no registry. docs/install.md says which of these systems have been run.
+# It publishes to no registry. docs/setup.md says which of these systems have been run.
 name: Release
 
 on:

@@ -217,7 +217,10 @@ fn the_skill_names_real_tools_and_the_manifests_this_version() {
     for name in table.flat_map(|row| row.split('`').skip(1).step_by(2)) {
         assert!(reference.contains(&format!("# {name}\n")) || reference.contains(&format!("| `{name}` |")), "{name}");
     }
-    for page in files_under(&repository().join("docs/languages")) {
+    let pages = files_under(&integrations.join("haltpoint/skills/haltpoint/references"));
+    let languages = fs::read_to_string(repository().join("docs/languages.md")).unwrap();
+    assert_eq!(pages.len(), languages.matches("\n| [").count(), "the skill has a page for each language in the docs");
+    for page in pages {
         assert_has(&skill, &[&format!("(references/{})", page.file_name().unwrap().display())]);
     }
     let version = regex::Regex::new(r#""version": "(.*)""#).unwrap();

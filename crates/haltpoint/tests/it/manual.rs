@@ -221,10 +221,10 @@ fn a_step_that_is_sent_again_is_made_once() {
     assert_eq!(client.call("step_over", json!({}))["line"], 5);
 }
 
-/// What comes out must be the table in docs/manual.md.
+/// What comes out must be the table in docs/languages.md.
 #[test]
 fn each_language_does_what_the_docs_say() {
-    let docs = std::fs::read_to_string(repository().join("docs/manual.md")).unwrap();
+    let docs = std::fs::read_to_string(repository().join("docs/languages.md")).unwrap();
     let mut wrong = Vec::new();
     for case in SUBJECTS.iter().filter(|subject| !subject.is_variant).filter_map(Case::of) {
         let (client, project) = (&mut serve(&case.project, "manual"), &case.project);

@@ -51,7 +51,8 @@ fn links_between_pages_lead_to_a_file_and_a_heading() {
         let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
         words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
     };
-    let pages = files_under(&repository().join("docs")).into_iter().chain([repository().join("README.md")]);
+    let top = ["README.md", "ARCHITECTURE.md", "CHANGELOG.md"].map(|name| repository().join(name));
+    let pages = files_under(&repository().join("docs")).into_iter().chain(top);
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
             let target = if found[1].is_empty() { page.clone() } else { page.parent().unwrap().join(&found[1]) };
