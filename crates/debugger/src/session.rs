@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
-use host::{Problem, Result, lock};
+use host::{Context, Problem, Result, lock};
 use indexmap::IndexMap;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
@@ -144,7 +144,7 @@ impl Session {
 
     /// Builds again and runs again. A failed build leaves the old run as it is.
     pub async fn restart(
-        &self,
+        self: &Arc<Self>,
         timeout_ms: Option<u64>,
         extra: impl FnOnce(&Program, &mut Breakpoints) -> Result<()>,
     ) -> Result<()> {
@@ -164,8 +164,22 @@ impl Session {
         let program = self.target.prepare(&self.origin, timeout_ms).await?;
         let mut breakpoints = lock(&old.breakpoints).renewed(&program);
         extra(&program, &mut breakpoints)?;
+        let replace = self.clone().replace_run(program, breakpoints, timeout_ms);
+        if !self.has_editor() {
+            return replace.await;
+        }
+        // On a task of its own, so that a caller who dies between the two runs does not take a person's session along.
+        tokio::spawn(replace).await.context("Cannot restart")?
+    }
+
+    async fn replace_run(
+        self: Arc<Self>,
+        program: Program,
+        breakpoints: Breakpoints,
+        timeout_ms: Option<u64>,
+    ) -> Result<()> {
         self.is_restarting.store(true, Ordering::Relaxed);
-        let _restarting = Restarting(self);
+        let (_restarting, old) = (Restarting(&self), self.run());
         old.end().await;
         let run = program.launch(breakpoints, self.stop_on_entry, &self.origin, timeout_ms).await?;
         run.set_persons(old.is_persons());

@@ -8,7 +8,8 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use crate::opening::Opening;
 use crate::wire;
 
-const SERVER_DIED: &str = "The agent's server was killed. It ran this debug session, so that has ended too.\n";
+const SERVER_DIED: &str = "The agent's server was killed or has crashed, and the debug session that it ran has ended. \
+    One that you start yourself outlasts it.\n";
 
 /// Returns when the server has closed the connection. If it did so without a word, the editor is told why.
 pub async fn pass_through(

@@ -163,6 +163,24 @@ fn both_move_the_program_and_each_keeps_its_own_breakpoints() {
 }
 
 #[test]
+fn a_persons_session_outlasts_a_server_that_is_killed_in_the_middle_of_a_restart() {
+    let Some(project) = python() else { return };
+    let mut editor = Editor::open(&project);
+    editor.run_to(&project, main_py("4"), "ADD");
+    let (mut agent, mut person) = (project.serve(), Person::arrive(&project));
+    set_drive(&mut person, true);
+    agent.begin("tools/call", json!({ "name": "resume", "arguments": { "action": "restart" } }));
+    // The old run has ended.
+    editor.event("continued");
+    kill(agent.server.id(), Signal::KILL);
+    assert_eq!(editor.stopped()["line"], project.line("main.py", "ADD"));
+    let frame = editor.step("continue");
+    assert_eq!(editor.local(&frame, "i")["value"], "1");
+    editor.leave();
+    assert!(!runs_main(&project));
+}
+
+#[test]
 fn the_agents_own_sessions_do_not_live_in_the_editor() {
     let Some(project) = python() else { return };
     let mut editor = Editor::open(&project);
