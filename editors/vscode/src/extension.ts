@@ -37,7 +37,9 @@ export function activate(context: vscode.ExtensionContext) {
 
   function update() {
     projects.update();
-    projects.all.forEach((project) => project.tell('debug.captureOutput', { isOn: settings().get('captureOutput') }));
+    // VS Code gives a setting as it was typed, whatever its type should be.
+    const isOn = settings().get('captureOutput') === true;
+    projects.all.forEach((project) => project.tell('debug.captureOutput', { isOn }));
     serversChanged.fire();
     refresh();
   }

@@ -7,6 +7,8 @@ export interface Ahead {
   levels: number;
   /** A pattern for the scopes that it does not read. */
   skips: string;
+  /** The id that the top frame is likely to have. */
+  frame?: number;
 }
 
 interface Scope {
@@ -51,9 +53,10 @@ export class Requests {
   hear({ type, seq, request_seq, command, event, arguments: args, body }: Message) {
     if (event === 'stopped' || event === 'continued') this.early = [];
     if (event === 'stopped' && this.ahead) {
-      const [{ levels, skips }, threadId] = [this.ahead, body?.threadId];
+      const [{ levels, skips, frame }, threadId] = [this.ahead, body?.threadId];
       [this.ahead, this.skips] = [undefined, new RegExp(skips, 'i')];
       if (threadId !== undefined) this.begin('stackTrace', { threadId, startFrame: 0, levels });
+      if (frame !== undefined) this.begin('scopes', { frameId: frame });
     } else if (type === 'request') {
       const own = this.unsent(command, args);
       if (own) own.seq = seq;
@@ -68,11 +71,16 @@ export class Requests {
   }
 
   private unsent(command: string | undefined, args: unknown) {
-    const isSame = (own: Early) => own.command === command && isDeepStrictEqual(own.args, args);
-    return this.early.find((own) => own.seq === undefined && isSame(own));
+    const own = this.find(command, args);
+    return own?.seq === undefined ? own : undefined;
+  }
+
+  private find(command: string | undefined, args: unknown) {
+    return this.early.find((own) => own.command === command && isDeepStrictEqual(own.args, args));
   }
 
   private begin(command: string, args: unknown) {
+    if (this.find(command, args)) return;
     const response = this.session.customRequest(command, args);
     // The child hears of a failure when it asks for the same.
     response.then(undefined, () => undefined);

@@ -3,6 +3,7 @@
 //! The editor tells us every message between itself and its adapter, and makes the requests that we ask for. To the run
 //! this looks like an adapter that it has attached to.
 
+mod ahead;
 mod gutter;
 mod traffic;
 
@@ -23,6 +24,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use toolkit::Call;
 
+pub use ahead::Ahead;
 use gutter::Gutter;
 use traffic::Traffic;
 
@@ -54,17 +56,6 @@ pub struct About {
     pub breakpoints: Vec<debugger::breakpoints::Request>,
     /// It is one of a compound, so it takes only the breakpoints that are in its own code.
     pub is_one_of_several: bool,
-}
-
-/// What the run will ask at the next stop: a stack, the top frame's scopes, and their variables.
-///
-/// A request that reaches the window after the message before it waits there until the stop has been drawn. The editor
-/// can make each as that message passes, and so get it in first.
-#[derive(Debug, Serialize)]
-pub struct Ahead {
-    levels: usize,
-    /// A pattern for the scopes that are not read.
-    skips: &'static str,
 }
 
 /// What the editor is to do.
@@ -134,7 +125,7 @@ impl Handed {
         };
         let ((stream, client, mut requests), (asks, asked)) = (client::pair(), mpsc::unbounded_channel());
         let gutter = parent.map_or_else(Gutter::default, |parent| lock(&parent.relay).gutter.for_child());
-        let (traffic, is_root) = (Traffic::default(), parent.is_none());
+        let (traffic, is_root) = (Traffic::new(Ahead::under(&about.kind)), parent.is_none());
         let mut relay = Relay {
             client,
             asks,

@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 
 use bridges::client::Request;
-use debugger::run::{FIRST_PAGE, NOT_LOCAL};
 use serde_json::{Value, json};
 
 use super::{Ahead, Ask};
@@ -54,8 +53,8 @@ fn plain(arguments: &Value) -> Value {
     if arguments.is_null() { json!({}) } else { without_nulls(arguments.clone()) }
 }
 
-#[derive(Default)]
 pub struct Traffic {
+    ahead: Ahead,
     last_id: u64,
     /// Asked of the editor, and not yet heard on their way to the adapter.
     asked: Vec<(u64, Flight)>,
@@ -65,6 +64,10 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    pub fn new(ahead: Ahead) -> Self {
+        Self { ahead, last_id: 0, asked: Vec::new(), flying: HashMap::new(), known: Vec::new() }
+    }
+
     pub fn known(&self, request: &Request) -> Option<Value> {
         let wanted = Flight::new(&request.command, &request.arguments);
         self.known.iter().find(|(flight, _)| flight.is_same(&wanted)).map(|(_, body)| body.clone())
@@ -79,7 +82,7 @@ impl Traffic {
             return None;
         }
         self.last_id += 1;
-        let ahead = STEPS.contains(&wanted.command.as_str()).then_some(Ahead { levels: FIRST_PAGE, skips: NOT_LOCAL });
+        let ahead = STEPS.contains(&wanted.command.as_str()).then_some(self.ahead);
         let (command, arguments) = (wanted.command.clone(), wanted.arguments.clone());
         let ask = Ask::Request { id: self.last_id, command, arguments, ahead };
         wanted.waiting.push(request);
@@ -112,6 +115,9 @@ impl Traffic {
     pub fn hear_response(&mut self, message: &Value) -> Option<Flight> {
         let seq = message["request_seq"].as_i64().filter(|_| REVERSE.iter().all(|name| message["command"] != *name))?;
         let flight = self.flying.remove(&seq)?;
+        if flight.command == "stackTrace" {
+            self.ahead.hear_stack(&flight.arguments, &message["body"]);
+        }
         if flight.is_read() && flight.is_current && message["success"] == true && self.known.len() < MAX_KNOWN {
             self.known.push((Flight::new(&flight.command, &flight.arguments), message["body"].clone()));
         } else if matches!(flight.command.as_str(), "evaluate" | "setVariable" | "setExpression") {

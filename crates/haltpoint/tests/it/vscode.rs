@@ -177,6 +177,7 @@ fn the_persons_session_is_read_and_then_driven(project: &Project, person: &mut P
     let stepped = agent.resume("over");
     assert_eq!((&stepped["line"], &stepped["variables"]["total"]), (&json!(6), &json!("5")), "{stepped}");
     person.sees_stop_at(6);
+    eventually("its reads go ahead of the window's", || person.act(json!(["probe", "scopesCameFirst"])) == true);
 
     person.act(json!(["press", "F5"]));
     person.sees_stop_at(5);

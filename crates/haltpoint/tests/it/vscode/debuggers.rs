@@ -63,6 +63,8 @@ pub fn each_folder_has_its_own_sessions_and_switch(project: &Project, person: &m
     assert_eq!(agent.value("cart.items[1]"), "7");
     assert_eq!(others_agent.call("get_debug_status", json!({}))["sessions"], json!([]));
 
+    // It is not `true`, and must not end the session either.
+    person.act(json!(["probe", "set", "haltpoint.captureOutput", "yes"]));
     assert_has(agent.error("get_debug_output", json!({})), &["read-only"]);
     person.act(json!(["probe", "set", "haltpoint.captureOutput", true]));
     eventually("output is shown", || stop(agent)["output"] == "printed early");

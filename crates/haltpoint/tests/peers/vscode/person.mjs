@@ -56,16 +56,24 @@ let page, probe;
 
 const find = (selector, text) => page.locator(selector, { hasText: text }).filter({ visible: true }).first();
 
+async function load(url) {
+  const connected = once(probes, 'connection', { signal: AbortSignal.timeout(PATIENCE_MS) });
+  await page.goto(url);
+  const [socket] = await connected;
+  probe = { socket, lines: createInterface(socket).on('error', () => {}) };
+}
+
 const actions = {
   /** Opens a window on a folder or a workspace file, or turns to the one that is open. */
   async window(folder) {
     if (!windows.has(folder)) {
-      const connected = once(probes, 'connection', { signal: AbortSignal.timeout(PATIENCE_MS) });
       page = await context.newPage();
       const kind = folder.endsWith('.code-workspace') ? 'workspace' : 'folder';
-      await page.goto(`${await address}?${kind}=${encodeURIComponent(folder)}`);
-      const [socket] = await connected;
-      windows.set(folder, { page, probe: { socket, lines: createInterface(socket).on('error', () => {}) } });
+      const url = `${await address}?${kind}=${encodeURIComponent(folder)}`;
+      await load(url);
+      // In a browser, VS Code 1.114 at times opens a workspace file that is new to it with none of its folders.
+      if (!(await actions.probe('hasFolder'))) await load(url);
+      windows.set(folder, { page, probe });
     }
     ({ page, probe } = windows.get(folder));
     await page.bringToFront();

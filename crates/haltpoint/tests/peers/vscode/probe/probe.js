@@ -9,6 +9,8 @@ const folder = vscode.workspace.workspaceFolders[0];
 const uriOf = (name) => vscode.Uri.joinPath(folder.uri, name);
 let onStop = () => {};
 let begun;
+// The requests that have reached a debugger since the last stop.
+let requests = [];
 // Children too. `activeDebugSession` will not do: it can keep a session that ended at the same moment as its child.
 const sessions = new Set();
 // haltpoint knows the first type, and has never heard of the second.
@@ -46,6 +48,7 @@ const actions = {
   },
   breakpoints: () =>
     vscode.debug.breakpoints.map(({ location }) => `${path.basename(location.uri.path)}:${location.range.start.line + 1}`),
+  hasFolder: () => folder !== undefined,
   isDebugging: () => sessions.size > 0,
   // From the workspace's own file, so it has no folder.
   launch(name) {
@@ -53,6 +56,12 @@ const actions = {
     return vscode.debug.startDebugging(undefined, configurations.find((own) => own.name === name));
   },
   set: (name, value) => vscode.workspace.getConfiguration().update(name, value, vscode.ConfigurationTarget.Global),
+  // VS Code asks for the threads as soon as it hears of a stop, and draws after that.
+  scopesCameFirst() {
+    const { frameId } = vscode.debug.activeStackItem ?? {};
+    const at = requests.findIndex((request) => request.command === 'scopes' && request.arguments.frameId === frameId);
+    return at >= 0 && requests.slice(at).some(({ command }) => command === 'threads');
+  },
   async bareStep() {
     const { session, threadId } = vscode.debug.activeStackItem;
     const start = performance.now();
@@ -74,6 +83,12 @@ exports.activate = () => {
   }
   vscode.debug.registerDebugAdapterTrackerFactory('*', {
     createDebugAdapterTracker: () => ({ onDidSendMessage: (message) => message.event === 'stopped' && onStop() }),
+  });
+  vscode.debug.registerDebugAdapterTrackerFactory('*', {
+    createDebugAdapterTracker: () => ({
+      onWillReceiveMessage: (message) => requests.push(message),
+      onDidSendMessage: (message) => message.event === 'stopped' && (requests = []),
+    }),
   });
   const driver = net.connect(process.env.PROBE_SOCKET);
   readline.createInterface(driver).on('line', async (line) => {
