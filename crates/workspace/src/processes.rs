@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use toolkit::secrets::Secrets;
-use toolkit::text::{clip, table};
+use toolkit::text::{clip, size, table};
 use toolkit::{Call, Effect, Report, Tool};
 
 use crate::{MAX_REPLY_BYTES, text};
@@ -145,7 +145,7 @@ impl Report for Processes {
             vec![
                 process.pid.to_string(),
                 process.parent.map_or("-".into(), |parent| parent.to_string()),
-                text::size(process.memory_bytes),
+                size(process.memory_bytes),
                 if ports.is_empty() { "-".into() } else { ports.join(",") },
                 process.name.clone(),
                 process.command.clone(),

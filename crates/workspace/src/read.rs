@@ -6,10 +6,11 @@ use host::scope::{self, Place};
 use host::{Problem, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toolkit::{Call, Effect, Report, Tool, text::count};
+use toolkit::text::{count, size};
+use toolkit::{Call, Effect, Report, Tool};
 
 use crate::job::Job;
-use crate::text::{LEAD_LINES, SLACK_BYTES, size};
+use crate::text::{LEAD_LINES, SLACK_BYTES};
 use crate::{MAX_REPLY_BYTES, info};
 
 /// Leaves room for the note.

@@ -10,12 +10,6 @@ pub const LEAD_LINES: usize = 120;
 /// How far past a cut the text is masked, so that the cut leaves no half of a secret.
 pub const SLACK_BYTES: usize = 8 << 10;
 
-/// "812 B", "4.2 KB", "2.1 GB".
-pub fn size(bytes: u64) -> String {
-    let unit = [(1e9, "GB"), (1e6, "MB"), (1e3, "KB")].into_iter().find(|(unit, _)| bytes as f64 >= *unit);
-    unit.map_or_else(|| format!("{bytes} B"), |(unit, name)| format!("{:.1} {name}", bytes as f64 / unit))
-}
-
 /// Without a terminal's colour and cursor codes, which cost bytes and would part a secret from its name.
 pub fn without_colours(text: &str) -> Cow<'_, str> {
     // A control sequence, a title or link, or a character set. Tabs and other controls are the text's own.

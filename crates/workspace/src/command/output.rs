@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 use toolkit::secrets::{Secrets, Style};
+use toolkit::text::size;
 
-use crate::text::{size, without_colours};
+use crate::text::without_colours;
 
 /// How long a killed program's output may take to arrive.
 pub const LAST_WORDS: Duration = Duration::from_secs(2);

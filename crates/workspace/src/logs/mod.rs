@@ -8,7 +8,7 @@ use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use toolkit::text::{clipped, count};
+use toolkit::text::{clipped, count, size};
 use toolkit::{Call, Effect, Report, Tool};
 
 use crate::job::Job;
@@ -125,7 +125,7 @@ fn tail(job: &Job, place: &Place, args: &Args) -> Result<Tail> {
     let (mut tail, mut room) = (Tail { path: place.shown(), ..Tail::default() }, MAX_REPLY_BYTES);
     while tail.lines.len() < wanted && !log.is_at_start() && !tail.truncated {
         if job.is_over() {
-            let (read, size) = (text::size(log.bytes_read()), text::size(log.size));
+            let (read, size) = (size(log.bytes_read()), size(log.size));
             tail.notes.push(format!("time ran out after the last {read} of {size} (timeoutMs)"));
             break;
         }
