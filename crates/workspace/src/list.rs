@@ -1,7 +1,8 @@
 //! `list_directory`: level by level, so that a cut takes the deepest entries. No link is followed.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use host::scope::Kind;
 use host::{Problem, Result};
@@ -96,7 +97,8 @@ fn list(job: &Job, args: &Args) -> Result<Listing> {
         };
         entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         for entry in entries {
-            let (path, is_folder) = (folder.join(&entry.name), entry.kind == Kind::Folder);
+            let path = if level == 1 { Cow::from(Path::new(&entry.name)) } else { folder.join(&entry.name).into() };
+            let is_folder = entry.kind == Kind::Folder;
             if globs.leave_out(&path, is_folder) {
                 continue;
             }
@@ -123,13 +125,17 @@ fn list(job: &Job, args: &Args) -> Result<Listing> {
                 listing.add(line, &mut room);
             }
             if is_folder && level < depth && !is_closed {
-                folders.push_back((path, level + 1));
+                folders.push_back((path.into_owned(), level + 1));
             }
         }
     }
     listing.entries.sort_unstable();
-    let masked = job.secrets.mask_file(&listing.entries.join("\n"), Style::Source);
-    Ok(Listing { entries: masked.lines().map(Into::into).collect(), ..listing })
+    let plain = listing.entries.join("\n");
+    let masked = job.secrets.mask_file(&plain, Style::Source);
+    if masked != plain {
+        listing.entries = masked.lines().map(Into::into).collect();
+    }
+    Ok(listing)
 }
 
 impl Listing {

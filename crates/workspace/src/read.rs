@@ -156,14 +156,14 @@ fn read(job: &Job, place: &Place, first: u64, last: u64) -> Result<Excerpt> {
         let cause = format!("{} has {}, so there is no line {first}", excerpt.path, count(window.last, "line"));
         return Err(Problem::new(cause, "Give a smaller startLine."));
     }
-    let text = String::from_utf8_lossy(&window.bytes);
+    let (text, has_invalid_bytes) = encoding_rs::UTF_8.decode_without_bom_handling(&window.bytes);
     let mut masked = job.secrets.mask_file(&text, job.style_of(place));
     excerpt.content = masked.split_off(masked.split_inclusive('\n').take(window.lead_lines).map(str::len).sum());
     (excerpt.start_line, excerpt.end_line, excerpt.total_lines) = (first, window.last, window.total);
     if window.is_full || excerpt.content.len() > MAX_CONTENT_BYTES {
         excerpt.cut_to(MAX_CONTENT_BYTES);
     }
-    excerpt.has_invalid_bytes = matches!(text, std::borrow::Cow::Owned(_)) && excerpt.content.contains('\u{fffd}');
+    excerpt.has_invalid_bytes = has_invalid_bytes && excerpt.content.contains('\u{fffd}');
     Ok(excerpt)
 }
 
