@@ -86,3 +86,48 @@ fn many_long_calls_still_fit_and_keep_the_last_one() {
     let reply = project.serve_text().text("trace", json!({ "program": "main.py", "at": "big" }));
     assert_has(reply, &["50 calls", "call 50 big(n=49)", "left out"]);
 }
+
+/// Fields that take more room than a value has.
+fn padding(each: impl Fn(usize) -> String) -> String {
+    (0..60).map(each).collect()
+}
+
+#[test]
+fn a_wide_c_struct_shows_only_what_changed() {
+    let source = format!(
+        "struct inner {{ long first, second; char name[8]; }};\nstruct state {{ struct inner *inner, *spare; long count;{} long far; }};\n\
+        void touch(struct inner *inner) {{ inner->name[0]++; }}\nint step(struct state *state) {{\n    int before = 0;\n    struct inner *unset;\n    \
+        touch(state->inner);\n    state->far++;\n    state->spare = state->inner;\n    state->spare = 0;\n    return before;\n}}\n\
+        int main(void) {{\n    struct inner inner = {{1, 2, \"a\"}};\n    struct state state = {{&inner}};\n    \
+        for (int i = 0; i < 8; i++) step(&state);\n}}\n",
+        padding(|at| format!(" long padding_{at};"))
+    );
+    if !adapters(&["gdb"]).is_empty() {
+        let reply = Project::with(&[("main.c", &source)])
+            .serve_text()
+            .text("trace", json!({ "program": "main.c", "at": "step" }));
+        assert_has(
+            &reply,
+            &["state->inner->name=\"b\"", "state->inner->name=\"i\"", "state->far=8", "calls 4-7 step("],
+        );
+        assert!(!reply.contains("unset=") && !reply.contains("second") && reply.len() < 1300, "{reply}");
+    }
+}
+
+#[test]
+fn a_wide_go_struct_shows_only_what_changed() {
+    let source = format!(
+        "package main\n\ntype state struct {{\n{}\tfar int\n\tdeep struct{{ seen map[int]int }}\n}}\n\nfunc touch(s *state) {{ s.far += 5 }}\n\n\
+        func step(s *state) int {{\n\ttouch(s)\n\ts.deep.seen[7]++\n\tcopied := *s\n\tcopied.padding1 = 3\n\treturn copied.padding1\n}}\n\n\
+        func main() {{\n\ts := &state{{}}\n\ts.deep.seen = map[int]int{{}}\n\tstep(s)\n\tstep(s)\n}}\n",
+        padding(|at| format!("\tpadding{at} int\n"))
+    );
+    if !adapters(&["dlv"]).is_empty() {
+        let trace = json!({ "program": "main.go", "at": "step", "timeoutMs": 120_000 });
+        let reply = Project::with(&[("main.go", &source)]).serve_text().text("trace", trace);
+        assert_has(
+            &reply,
+            &["→ s.far=5", "s.far=10", "s.deep.seen[7]=2", "→ copied.padding1=3", "call 2 step(s=*main.state {…})"],
+        );
+    }
+}

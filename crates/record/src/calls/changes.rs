@@ -3,6 +3,9 @@
 use toolkit::text::{split_list, split_outside};
 
 use super::Changes;
+use super::stores::head;
+use super::wide::MAX_VALUE;
+use crate::table::is_followed_pointer;
 
 /// A value this short is clearest whole.
 const SHORT: usize = 32;
@@ -11,7 +14,7 @@ const MAX_PARTS: usize = 4;
 const CUT: &str = "…";
 
 /// `Name(a=1)`, `{a: 1}` or `[1]` as its opening, then its items.
-fn parts(value: &str) -> Option<(&str, Vec<&str>)> {
+pub fn parts(value: &str) -> Option<(&str, Vec<&str>)> {
     let open = value.find(['(', '[', '{']).filter(|open| !value[..*open].contains(['\'', '"']))?;
     let inside = value[open + 1..].strip_suffix([')', ']', '}'])?;
     Some((&value[..=open], split_list(inside)))
@@ -40,7 +43,38 @@ fn differ(old: &str, new: &str) -> bool {
         || before.len() != after.len() && ![&before, &after].iter().any(|items| items.last() == Some(&CUT))
 }
 
+/// A long struct with only the fields that differ, for when those are too many to name one by one.
+fn differing_fields(old: &str, new: &str) -> Option<String> {
+    let ((opening, before), (same_opening, after)) = (parts(old)?, parts(new)?);
+    if opening != same_opening || !opening.ends_with('{') || after.len() < before.len() && after.last() != Some(&CUT) {
+        return None;
+    }
+    let mut fields = Vec::new();
+    for (old, new) in before.iter().zip(&after).take_while(|(old, new)| **old != CUT && **new != CUT) {
+        let ((name, old), (same_name, new)) = (split_outside(old, ": ")?, split_outside(new, ": ")?);
+        if name != same_name {
+            return None;
+        } else if differ(old, new) {
+            fields.push(format!("{name}: {}", differing_fields(old, new).as_deref().unwrap_or(new)));
+        }
+    }
+    if after.len() > before.len() && before.last() != Some(&CUT) || fields.is_empty() {
+        return None;
+    }
+    let others = if fields.len() < after.len() { "…, " } else { "" };
+    Some(format!("{opening}{others}{}}}", fields.join(", ")))
+}
+
 pub fn narrow(name: &str, old: Option<&str>, new: &str) -> Changes {
+    narrow_by(name, old, new, false)
+}
+
+/// Like [`narrow`], for what a line did. A field that was given another pointer is just that address.
+pub fn narrow_write(name: &str, old: Option<&str>, new: &str) -> Changes {
+    narrow_by(name, old, new, true)
+}
+
+fn narrow_by(name: &str, old: Option<&str>, new: &str, is_write: bool) -> Changes {
     let differences = || {
         let ((opening, before), (same_opening, after)) = (parts(old?)?, parts(new)?);
         let cut =
@@ -56,18 +90,28 @@ pub fn narrow(name: &str, old: Option<&str>, new: &str) -> Changes {
                 continue;
             }
             // A variable with this sign is PHP's.
-            let dot = if name.starts_with('$') || opening.starts_with("0x") { "->" } else { "." };
+            let dot = if name.starts_with('$') || opening.starts_with("0x") || opening.starts_with("pointer to ") {
+                "->"
+            } else {
+                "."
+            };
             let (path, value) = named(opening, at, item, dot)?;
             let earlier = before.get(at).and_then(|item| named(opening, at, item, dot));
             // Items that have shifted are not changes of those items.
             if earlier.as_ref().is_some_and(|(own, _)| *own != path) {
                 return None;
             }
-            found.extend(narrow(&format!("{name}{path}"), earlier.map(|(_, value)| value), value));
+            let earlier = earlier.map(|(_, value)| value);
+            let has_moved = is_write && is_followed_pointer(value) && earlier.map(head) != Some(head(value));
+            let value = if has_moved { head(value) } else { value };
+            found.extend(narrow_by(&format!("{name}{path}"), earlier, value, is_write));
         }
         (1..=MAX_PARTS).contains(&found.len()).then_some(found)
     };
-    differences().unwrap_or_else(|| vec![(name.into(), new.into())])
+    differences().unwrap_or_else(|| {
+        let fields = old.filter(|_| is_write && new.len() > MAX_VALUE).and_then(|old| differing_fields(old, new));
+        vec![(name.into(), fields.unwrap_or_else(|| new.into()))]
+    })
 }
 
 #[cfg(test)]
@@ -103,6 +147,13 @@ mod tests {
             narrowed("0x10 {n: 1, far: 0x20 {a: 1, b: 2, …}, last: 3}", "0x10 {n: 1000000, far: 0x20 {a: 1, …}, …}"),
             ["x->n=1000000"]
         );
+    }
+
+    #[test]
+    fn a_write_to_many_fields_of_a_long_struct_leaves_the_others_out() {
+        let record = |n: u8| format!("{{name: \"{}\", a: {n}, b: {n}, c: {n}, d: {n}, e: {n}}}", "long ".repeat(20));
+        let written = narrow_write("x", Some(&record(0)), &record(1));
+        assert_eq!(written, [("x".into(), "{…, a: 1, b: 1, c: 1, d: 1, e: 1}".into())]);
     }
 
     #[test]

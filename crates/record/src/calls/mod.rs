@@ -6,6 +6,7 @@ mod report;
 mod stepper;
 mod stores;
 mod story;
+mod wide;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

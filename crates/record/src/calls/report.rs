@@ -7,10 +7,8 @@ use serde::{Deserialize, Serialize};
 use toolkit::text;
 
 use super::folding::Step;
-use crate::table::is_followed_pointer;
+use super::wide::{self, MAX_VALUE};
 
-const MAX_VALUE: usize = 100;
-const MAX_POINTER: usize = 60;
 const MAX_CODE: usize = 160;
 const MAX_INDENT: usize = 6;
 
@@ -113,26 +111,18 @@ impl CallReport {
         visit(&mut self.steps, act);
     }
 
-    /// Where a Go struct has to be cut anyway, its nil fields go first.
-    fn pass_over_nils(&mut self) {
-        let thin = |value: &mut String| {
-            if value.len() > MAX_VALUE {
-                let nils = debugger::pattern!(r#"("(?:[^"\\]|\\.)*"?)|(?-u:\b)[A-Za-z0-9_]+: nil, "#);
-                let thinned = nils.replace_all(value, "$1");
-                if thinned.len() < value.len() {
-                    *value = thinned.replacen('{', "{…, ", 1);
-                }
-                // delve has cut it, so it is a large one that no line could do justice to.
-                if value.starts_with('*') && value.ends_with("...") {
-                    text::clip(value, MAX_VALUE / 2);
-                }
-            }
-        };
-        self.arguments.values_mut().chain(&mut self.returned).for_each(thin);
-        self.visit_steps(&mut |step| step.changed.values_mut().for_each(thin));
+    /// Whether this comes right after the other, and reads the same.
+    fn repeats(&self, other: &Self) -> bool {
+        let is_plain = |call: &Self| call.steps.is_empty() && call.returned.is_some();
+        is_plain(self)
+            && is_plain(other)
+            && self.call == other.call + 1
+            && (&self.function, self.depth, &self.thread, &self.arguments, &self.returned)
+                == (&other.function, other.depth, &other.thread, &other.arguments, &other.returned)
     }
 
-    fn render(&self, reply: &mut String) {
+    /// `last` is the number of the last call that this one stands for.
+    fn render(&self, last: u64, reply: &mut String) {
         let indent = " ".repeat(self.depth.min(MAX_INDENT));
         let result = match (&self.returned, &self.raised) {
             (Some(value), _) => format!("returned {value}"),
@@ -143,12 +133,9 @@ impl CallReport {
         let mut about: Vec<String> = self.thread.iter().map(|thread| format!("thread {thread}")).collect();
         about.extend((self.depth > MAX_INDENT).then(|| format!("depth {}", self.depth)));
         let about = if about.is_empty() { String::new() } else { format!(" [{}]", about.join(", ")) };
-        *reply += &format!(
-            "{indent}call {} {}({}) {result}{about}\n",
-            self.call,
-            self.function,
-            assignments(&self.arguments, ", ")
-        );
+        let which = if last > self.call { format!("calls {}-{last}", self.call) } else { format!("call {last}") };
+        *reply +=
+            &format!("{indent}{which} {}({}) {result}{about}\n", self.function, assignments(&self.arguments, ", "));
         render_steps(&self.steps, &format!("{indent} "), reply);
         if self.is_cut && !self.steps.is_empty() {
             *reply += &format!("{indent} … the rest was not followed\n");
@@ -185,16 +172,13 @@ impl CallsReport {
     }
 
     pub fn shorten(&mut self) {
-        let clip = |value: &mut String| {
-            let room = if is_followed_pointer(value) { MAX_POINTER } else { MAX_VALUE };
-            text::clip(value, room)
-        };
-        self.calls.iter_mut().for_each(CallReport::pass_over_nils);
+        let mut arguments = wide::Arguments::default();
         for call in &mut self.calls {
-            call.arguments.values_mut().for_each(clip);
-            call.returned.iter_mut().chain(&mut call.raised).for_each(|value| text::clip(value, 2 * MAX_VALUE));
+            call.arguments.values_mut().for_each(|value| arguments.fit(value));
+            call.returned.iter_mut().for_each(|value| wide::fit(value, 2 * MAX_VALUE));
+            call.raised.iter_mut().for_each(|value| text::clip(value, 2 * MAX_VALUE));
             call.visit_steps(&mut |step| {
-                step.changed.values_mut().chain(&mut step.yielded).for_each(clip);
+                step.changed.values_mut().chain(&mut step.yielded).for_each(|value| wide::fit(value, MAX_VALUE));
                 step.code.iter_mut().for_each(|code| text::clip(code, MAX_CODE));
             });
         }
@@ -243,10 +227,10 @@ impl CallsReport {
         let gap = |reply: &mut String, count: u64| {
             reply.extend((count > 0).then(|| format!("… {}\n", text::count(count, "call"))))
         };
-        for call in &self.calls {
-            gap(&mut reply, call.call.saturating_sub(last + 1));
-            call.render(&mut reply);
-            last = call.call;
+        for alike in self.calls.chunk_by(|call, next| next.repeats(call)) {
+            gap(&mut reply, alike[0].call.saturating_sub(last + 1));
+            last = alike[alike.len() - 1].call;
+            alike[0].render(last, &mut reply);
         }
         gap(&mut reply, if self.calls.is_empty() { 0 } else { total.saturating_sub(last) });
         reply

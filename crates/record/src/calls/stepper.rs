@@ -131,7 +131,7 @@ impl<O: Observer> Stepper<'_, O> {
         self.run.deepen(&stop.link, stop.thread, &mut stack, |_| false).await?;
         let (Some(top), depth) = (stack.frames.first(), stack.frames.len()) else { return Ok(None) };
         let mut probe = Probe::new(self.run, &stop.link, stop.thread, top.clone()).at(stop);
-        probe.left = None;
+        (probe.left, probe.wants_uncut) = (None, true);
         let mut has_returned = false;
         if entered.is_none() {
             self.follow_await(top, depth);
@@ -155,7 +155,9 @@ impl<O: Observer> Stepper<'_, O> {
             } else {
                 header.contains("void ") && !header.contains("void *")
             };
-            let value = value.or(done.result).or((is_void && probe.left.is_some()).then(|| "nothing".into()));
+            let caught = if value.is_none() && !has_returned { self.caught(&mut probe, &done).await? } else { None };
+            let has_no_result = is_void && (probe.left.is_some() || caught.is_some());
+            let value = value.or(done.result).or(has_no_result.then(|| "nothing".into())).or(caught);
             self.tell(done.call, Event::Return(value), Vec::new());
             (probe.left, has_returned) = (None, true);
         }
@@ -207,6 +209,13 @@ impl<O: Observer> Stepper<'_, O> {
         Ok(Some(step))
     }
 
+    /// The result of a call that ended during a step over one of its lines, where the adapter saw it.
+    async fn caught(&self, probe: &mut Probe<'_>, done: &Active) -> Result<Option<String>> {
+        let expression = self.run.adapter.profile.values.caught.as_ref().filter(|_| done.step == Some(Step::Over));
+        let Some(expression) = expression else { return Ok(None) };
+        Ok(Some(probe.evaluate(expression, None).await?).filter(|value| value != "void" && !value.starts_with('<')))
+    }
+
     /// A call comes back from an `await` with other callers below it, so the height of its frame is taken anew.
     fn follow_await(&mut self, top: &Frame, depth: usize) {
         let Some(active) = self.active.last() else { return };
@@ -253,7 +262,8 @@ impl<O: Observer> Stepper<'_, O> {
         }
         let (file, program) = (&site.spot.file, &self.run.program);
         let (ran, next) = (file.code(active.line), file.code(probe.frame.line));
-        let stored = stores::target(ran, &active.values, &now).filter(|_| file.language.has_unset_locals);
+        let has_stores = file.language.has_unset_locals || file.language.name == "go";
+        let stored = stores::target(ran, &active.values, &now).filter(|_| has_stores);
         let may_run_ahead = file.language.has_unset_locals && !program.is_unoptimised && active.line > 0;
         let mut changes = Changes::new();
         for (name, value) in now.iter_mut().filter(|(name, value)| active.values.get(*name) != Some(&**value)) {

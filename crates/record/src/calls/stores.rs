@@ -10,16 +10,22 @@ pub fn head(value: &str) -> &str {
     value.split(' ').next().unwrap_or_default()
 }
 
-/// What a line stores through a pointer, which may show in no local: as written, and as it can be read afterwards.
+/// What a line stores through a pointer or in a part that is cut, which may show in no local: as written, and as it can
+/// be read afterwards.
 pub fn target<'a>(code: &'a str, before: &Values, after: &Values) -> Option<(&'a str, String)> {
     let store =
-        pattern!(r"(?-u)^(\*+\w+|\w+(?:(?:->|\.)\w+|\[[\w +*-]+\])+) *(?:[-+*/%|&^]|<<|>>)?= ").captures(code)?;
+        pattern!(r"(?-u)^(\*+\w+|\w+(?:(?:->|\.)\w+|\[[\w +*-]+\])+) *(?:(?:[-+*/%|&^]|<<|>>)?= |(\+\+|--)(?:;|$))");
+    // `*p++` moves the pointer.
+    let store = store.captures(code).filter(|store| store.get(2).is_none() || !code.starts_with('*'))?;
     let target = store.get(1)?.as_str();
     let root = pattern!(r"(?-u)\w+").find(target)?;
-    let address = head(before.get(root.as_str())?);
+    let owner = before.get(root.as_str())?;
+    // The second is how Go's debugger shows a map or a slice that lies too deep.
+    let is_cut = owner.starts_with('{') && owner.contains('…') || owner.contains("[...]") && target.ends_with(']');
+    let address = head(owner);
     let has_moved = |name: &str| before.get(name).map(|value| head(value)) != after.get(name).map(|value| head(value));
     let mut indexes = pattern!(r"(?-u)[\[ +*-](\w+)").captures_iter(&target[root.end()..]);
-    if !address.starts_with("0x")
+    if !(address.starts_with("0x") || is_cut)
         || target.contains("++")
         || target.contains("--")
         || indexes.any(|name| has_moved(&name[1]))
@@ -30,7 +36,11 @@ pub fn target<'a>(code: &'a str, before: &Values, after: &Values) -> Option<(&'a
     let (name, stars, rest) = (root.as_str(), &target[..root.start()], &target[root.end()..]);
     Some((
         target,
-        if has_moved(name) { format!("{stars}((__typeof__({name})){address}){rest}") } else { target.into() },
+        if has_moved(name) && !is_cut {
+            format!("{stars}((__typeof__({name})){address}){rest}")
+        } else {
+            target.into()
+        },
     ))
 }
 

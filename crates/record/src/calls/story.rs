@@ -126,6 +126,18 @@ fn assigned(code: &str) -> Vec<&str> {
     names.map_or(Vec::new(), |names| names.as_str().split(',').map(str::trim).collect())
 }
 
+/// Whether a local that comes into view after this line was declared with no value, and still has none.
+fn is_unwritten(site: &Site, name: &str, line: usize) -> bool {
+    let (file, Some(function)) = (&site.spot.file, &site.spot.function) else { return false };
+    let is_bare = |code: &str| code.contains(';') && !code.contains(['=', '(', '{']) && !code.starts_with("static");
+    file.language.has_unset_locals
+        && !(line..=file.statement_end(line)).any(|at| file.mentions(at, name))
+        && !site.columns.iter().any(|column| column == name)
+        && (function.line..=function.end)
+            .find(|at| file.mentions(*at, name))
+            .is_some_and(|at| at > line && is_bare(file.code(at)))
+}
+
 impl Story {
     /// What a line assigns is news even if the variable held it already. A line that leads to a handler assigned nothing.
     fn add_unchanged(&mut self, site: &Site, next_line: usize) {
@@ -165,13 +177,14 @@ impl Observer for Stories {
         let Some(story) = self.active.get_mut(&call) else { return };
         let site @ (_, shape) = &self.sites[story.site];
         for (name, value) in changes.into_iter().filter(|(_, value)| !value.starts_with("<error: Name")) {
-            if let Some(step) = &mut story.step {
+            let is_garbage = |step: &Step| !story.values.contains_key(&name) && is_unwritten(&site.0, &name, step.line);
+            if let Some(step) = story.step.as_mut().filter(|step| !is_garbage(step)) {
                 // While a line waits, other tasks and threads run.
                 let (code, root) =
                     (site.0.spot.file.code(step.line), name.split(['.', '[']).next().unwrap_or_default());
                 let is_elsewhere = !code.contains(root)
                     && debugger::pattern!(r"(?-u)\b(await|yield|sleep|join|wait|acquire|lock)\b").is_match(code);
-                let narrowed = changes::narrow(&name, story.values.get(&name).map(String::as_str), &value);
+                let narrowed = changes::narrow_write(&name, story.values.get(&name).map(String::as_str), &value);
                 step.changed.extend(
                     narrowed
                         .into_iter()

@@ -5,7 +5,8 @@ use host::{Problem, Result};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{GLANCE, Probe, RETURNED, failure_in};
+use super::line::GLANCE;
+use super::{Probe, RETURNED, failure_in};
 use crate::adapter::Variables;
 use crate::pattern;
 
