@@ -2,6 +2,7 @@
 //!
 //! A step can be cut short by a stop that is passed over, or can land in library code. Its goal says how to go on.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use dap::{Error, Stopped};
@@ -10,8 +11,9 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::judge::Verdict;
-use super::{Link, Phase, Run, Stack, Stop};
+use super::{Frame, Link, Phase, Run, Stack, Stop};
 use crate::breakpoints::Action;
+use crate::target::Program;
 
 /// How many extra moves one step may take.
 const MAX_DETOURS: u32 = 500;
@@ -41,16 +43,51 @@ pub struct Goal {
     step: Step,
     from: Arc<Stop>,
     detours: u32,
+    /// The last of those moves.
+    detour: &'static str,
 }
 
 impl Goal {
     /// The function that the step began in, if the program is now in its caller.
     fn left(&self, now: &Stack) -> Option<String> {
         let has_left = match self.from.stack.depth().zip(now.depth()) {
+            // The result after such a detour is that of a tail call.
+            Some(_) if self.step == Step::Over && self.detour == Step::Out.command() => false,
             Some((before, after)) => after + 1 == before,
             None => matches!(self.step, Step::Out | Step::Return) && self.detours == 0,
         };
         self.from.stack.frames.first().filter(|_| has_left).map(|frame| frame.function.clone())
+    }
+
+    /// Optimised code can end a step inside an inlined or a tail call, or on an inlined line in the caller's name.
+    fn past_inlined(&self, now: &Stack, program: &Program) -> Option<&'static str> {
+        if !program.language.has_unset_locals || program.is_unoptimised || self.detours >= MAX_DETOURS {
+            return None;
+        }
+        let (start, top) = (self.from.stack.frames.first()?, now.frames.first()?);
+        // The frames of inlined calls have the address of the one that holds them.
+        let mut holders =
+            now.frames[1..].iter().take_while(|frame| top.address.is_some() && frame.address == top.address);
+        let is_inside = holders.any(|holder| holder.function == start.function);
+        let growth = self.from.stack.depth().zip(now.depth()).map(|(before, after)| after.cmp(&before));
+        let is_stray = || {
+            let own = |frame: &Frame| {
+                let file = program.sources.read(frame.file.as_ref()?).ok()?;
+                file.function_at(frame.line).cloned()
+            };
+            top.function == start.function
+                && own(start).zip(own(top)).is_some_and(|(meant, found)| {
+                    start.function.ends_with(&meant.name)
+                        && (top.file != start.file || !(meant.line..=meant.end).contains(&found.line))
+                })
+        };
+        match (self.step, growth) {
+            (Step::Over, Some(Ordering::Greater)) => Some(Step::Out.command()),
+            (Step::Over, None) if is_inside => Some(Step::Out.command()),
+            (Step::Out | Step::Return, Some(Ordering::Greater | Ordering::Equal)) => Some(Step::Out.command()),
+            (Step::Over, None | Some(Ordering::Equal)) if is_stray() => Some(Step::Over.command()),
+            _ => None,
+        }
     }
 
     /// The next move from here, or `None` when the step has arrived.
@@ -143,7 +180,7 @@ impl Run {
             return Err(Problem::new(cause, "Thaw it with freeze_thread, or continue."));
         }
         let same_link = |other: &Arc<Stop>| Arc::ptr_eq(&other.link, &stop.link);
-        lock(&self.intent).goal = Some(Goal { step, from: stop.clone(), detours: 0 });
+        lock(&self.intent).goal = Some(Goal { step, from: stop.clone(), detours: 0, detour: "" });
         self.state.send_modify(|state| state.stops.retain(|other| !same_link(other)));
         // There is nothing to step out to from the outermost frame.
         self.go(
@@ -247,12 +284,14 @@ impl Run {
         let command = match &goal {
             // A pause that came while this stop was being judged found nothing to pause.
             _ if lock(&self.intent).wants_pause => None,
-            Some(goal) => goal.next_move(&stop.stack, verdict == Verdict::Pass, self.adapter.profile.steps_by_column),
+            Some(goal) => goal
+                .next_move(&stop.stack, verdict == Verdict::Pass, self.adapter.profile.steps_by_column)
+                .or_else(|| goal.past_inlined(&stop.stack, &self.program)),
             None => (verdict == Verdict::Pass).then_some("continue"),
         };
         if let Some(command) = command {
             if let Some(goal) = goal.clone().filter(|_| command != "continue") {
-                lock(&self.intent).goal = Some(Goal { detours: goal.detours + 1, ..goal });
+                lock(&self.intent).goal = Some(Goal { detours: goal.detours + 1, detour: command, ..goal });
             }
             if !matches!(
                 stop.link.dap.request::<Value>(command, json!({ "threadId": stop.thread })).await,

@@ -6,6 +6,8 @@ library's printers reads only what fits. `haltpoint-show [EXPRESSION, DEPTH, STA
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import gc
 import itertools
 import json
@@ -16,6 +18,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import gdb
+import haltpoint_gdb_memo as memo
 
 ROOM = 400
 DETAIL_ROOM = 5000
@@ -25,8 +28,10 @@ OPAQUE = (gdb.TYPE_CODE_FUNC, gdb.TYPE_CODE_VOID)
 RECORDS = (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION)
 HISTORY = r"(?<![\w$])\$\$?\d*(?![\w$])"
 LITERAL = r"""\"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+OPTIMISED_OUT = "<optimized out>"
 
 library_printers: list[Any] = []
+follows_pointers = True
 
 
 def use_libstdcxx() -> None:
@@ -68,6 +73,14 @@ def stated_size(printer: Any) -> int | None:
     return int(size[1]) if size else None
 
 
+def pointer_to(value: gdb.Value) -> gdb.Value:
+    """A Rust enum's value has the type of its variant, so its own is looked up."""
+    if value.type.code in RECORDS and value.type.name and gdb.current_language() == "rust":
+        with contextlib.suppress(gdb.error):
+            return value.address.cast(gdb.lookup_type(value.type.name).pointer())
+    return value.address
+
+
 def entries(printer: Any, start: int = 0) -> Iterable[tuple[Any, Any]]:
     """The printer's children from `start`, with a map's alternating keys and values paired up."""
     values = (value for _, value in printer.children())
@@ -75,10 +88,7 @@ def entries(printer: Any, start: int = 0) -> Iterable[tuple[Any, Any]]:
         return itertools.islice(zip(values, values), start, None)
     size = stated_size(printer)
     if start > 1000 and size and re.match(r"Vec\(|&|std::vector of", str(printer.to_string())):
-        # Contiguous, so there is no need to walk there. An enum's value has the type of its variant, so that is looked up.
-        item = next(values)
-        is_record = item.type.code in RECORDS and gdb.current_language() == "rust"
-        first = item.address.cast(gdb.lookup_type(item.type.name).pointer()) if is_record else item.address
+        first = pointer_to(next(values))  # Contiguous, so there is no need to walk there.
         return ((index, first[index]) for index in range(start, size))
     return itertools.islice(printer.children(), start, None)
 
@@ -94,6 +104,8 @@ def join(items: Iterable[tuple[Any, Any]], named: bool, size: int | None, room: 
             parts.append(f"… {size} items" if size else "…")
             break
         text = read(item, room * 2 // 3, depth - 1)
+        if named and text[-6:-4] == "'\\" and text[0] in "-0123456789":
+            text = text.partition(" ")[0]  # A byte that is no character.
         parts.append(f"{read(name, room, 1)}: {text}" if named else text)
         room -= len(parts[-1]) + 2
         if text.startswith("<error") and not named:
@@ -139,9 +151,24 @@ def read_printer(printer: Any, room: int, depth: int, start: int) -> str:
     return f"{name}({text})" if text else name
 
 
+def fetch(value: gdb.Value, size: int) -> None:
+    """One read or one error, and not one for each field."""
+    if size <= 4096 and memo.content(int(value.address), size):
+        value.fetch_lazy()
+    else:
+        gdb.selected_inferior().read_memory(value.address, 1)
+
+
+def is_lost(value: gdb.Value) -> bool:
+    """gdb says that a struct is optimised out when any part of it is."""
+    kind = value.type.strip_typedefs()
+    fields = [field for field in kind.fields() if hasattr(field, "bitpos")] if kind.code in RECORDS else []
+    return value.is_optimized_out and kind.code != gdb.TYPE_CODE_ARRAY and all(is_lost(value[part]) for part in fields)
+
+
 def read_record(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start: int) -> str:
     if value.is_lazy and value.address is not None and kind.sizeof:
-        gdb.selected_inferior().read_memory(value.address, 1)  # One error, and not one for each field.
+        fetch(value, kind.sizeof)
     fields = [field for field in kind.fields() if not field.artificial and hasattr(field, "bitpos")]
     is_rust = gdb.current_language() == "rust"
     if is_rust and len(fields) == 1 and str(fields[0].type.name) == f"{kind.name}::{fields[0].name}":
@@ -151,24 +178,52 @@ def read_record(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start: 
     name = short_name(kind.name or "") if is_rust and not str(kind.name).startswith("(") else ""
     named = not (is_rust and fields and fields[0].name == "__0")
     text = join(((field.name or "", value[field]) for field in fields[start:]), named, None, room, depth, start)
+    if OPTIMISED_OUT in text and is_lost(value):
+        return OPTIMISED_OUT
     if not named:
         return f"{name}({text})"
     return f"{name} {{{text}}}".strip() if text or not name else name
 
 
+def is_synthetic(value: gdb.Value) -> bool:
+    """Whether it is a pointer of which the compiler kept only the target."""
+    if value.type.strip_typedefs().code != gdb.TYPE_CODE_PTR or value.is_optimized_out or int(value):
+        return False
+    return bool(value.format_string(raw=True) == "<synthetic pointer>")
+
+
+def read_synthetic(value: gdb.Value, target: gdb.Type, room: int, depth: int, start: int) -> str:
+    if target.code in OPAQUE or depth <= 0:
+        return "pointer to …"
+    if target.name != "char":
+        return f"pointer to {read(value.dereference(), room, depth - 1, start)}"
+    text = bytearray()
+    with contextlib.suppress(gdb.error):
+        while len(text) < max(room, 200):
+            text.append(int(value[start + len(text)]) & 0xFF)
+            if not text[-1]:
+                return f"pointer to {read_string(text[:-1].decode(errors='replace'), len(text), 0)}"
+    return f"pointer to {read_string(text.decode(errors='replace'), len(text), 0) + '…' if text else OPTIMISED_OUT}"
+
+
 def read_pointer(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start: int) -> str:
     target = kind.target().strip_typedefs().unqualified()
+    if not int(value) and is_synthetic(value):
+        return read_synthetic(value, target, room, depth, start)
     if target.name == "char" and gdb.current_language() != "rust":
-        text = str((value + start).format_string(raw=True, symbols=False, max_elements=max(room, 200)))
+        first = value + start
+        text = memo.observe(lambda: first.format_string(raw=True, symbols=False, max_elements=max(room, 200)))
         return re.sub(r"^(0x\w+) <error: Cannot access.*", r"\1 (unreadable)", text)
     address = str(value.format_string(raw=True))
     # gdb shows a Rust reference as a raw pointer, and it is the value that counts.
     if gdb.current_language() == "rust" and int(value) and depth > 0 and target.code not in OPAQUE and target.sizeof:
         text = read(value.dereference(), room, depth - (target.code == gdb.TYPE_CODE_PTR), start)
         return address if "<error: Cannot access" in text[:40] else text
-    if int(value) == 0 or depth < 2 or target.code not in RECORDS or target.sizeof == 0:
+    if int(value) == 0 or depth < 2 or target.code not in RECORDS or target.sizeof == 0 or not follows_pointers:
         return address
-    text = read(value.dereference(), room, depth - 1, start)
+    make = functools.partial(read, value.dereference(), room, depth - 1, start)
+    is_plain = gdb.current_language() == "c" and not library_printers
+    text = memo.recall(int(value), target, (room, depth, start), make) if is_plain else make()
     return f"{address} {'(unreadable)' if text.startswith('<error: Cannot access') else text}"
 
 
@@ -194,7 +249,7 @@ def read(value: Any, room: int, depth: int, start: int = 0) -> str:
             return str(text.format_string(raw=True, address=False, symbols=False, max_elements=max(room, 200)))
         return f"[{join(((index, value[index]) for index in range(start, size)), False, size, room, depth, start)}]"
     except Exception as error:
-        return "<optimized out>" if "optimized out" in str(error) else f"<error: {error}>"
+        return OPTIMISED_OUT if "optimized out" in str(error) else f"<error: {error}>"
 
 
 class Line:
@@ -261,6 +316,10 @@ def local_symbol(name: str, frame: gdb.Frame) -> gdb.Symbol | None:
     return symbol
 
 
+def unquoted(text: str) -> str:
+    return re.sub(LITERAL, lambda found: "_" * len(found[0]), text)
+
+
 def parse_and_eval(expression: str, *args: Any, **kwargs: Any) -> gdb.Value:
     if expression == "$_gthread":
         return gdb.Value(gdb.selected_thread().global_num)
@@ -268,9 +327,13 @@ def parse_and_eval(expression: str, *args: Any, **kwargs: Any) -> gdb.Value:
         return gdb.Value(-1)  # It never started, which gdb reports as exit code 0.
     if expression == "$_tid":
         return gdb.Value(gdb.selected_thread().ptid[1])
-    if "$" in expression and re.search(HISTORY, re.sub(LITERAL, "", expression)):
+    if "$" in expression and re.search(HISTORY, unquoted(expression)):
         raise gdb.error("gdb's value history is not available.")  # It cannot be emptied between runs.
     if args or kwargs or not (expression.isidentifier() or expression in ("$pc", "$sp")):
+        if gdb.selected_thread() and not kwargs.get("global_context"):
+            from haltpoint_gdb_synthetic import guarded
+
+            expression = guarded(expression)
         return parse_in_full(expression, *args, **kwargs)
     frame = gdb.selected_frame()
     if expression.startswith("$"):
@@ -283,6 +346,7 @@ gc.freeze()
 gc.enable()
 parse_in_full, gdb.parse_and_eval = gdb.parse_and_eval, parse_and_eval
 gdb.pretty_printers[:] = [lookup]
+vars(gdb)["_execute_unwinders"] = lambda frame: None  # There is none to look for, at each frame.
 gdb.events.memory_changed.connect(forget_values)
 gdb.events.register_changed.connect(forget_values)
 Show("haltpoint-show", gdb.COMMAND_DATA)

@@ -22,16 +22,12 @@ from haltpoint_gdb import (
     library_printer,
     read,
     stated_size,
+    unquoted,
 )
 
-QUOTED = r"""\"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 # An index, a size, or a group.
 PART = re.compile(r"(?<=[\w)\]])\[|\.(?:len|size|is_empty|empty)\(\)|(?<![\w>])\(")
 slots = itertools.cycle(range(256))
-
-
-def unquoted(text: str) -> str:
-    return re.sub(QUOTED, lambda found: "_" * len(found[0]), text)
 
 
 def outermost(text: str) -> str:

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import gdb
+from haltpoint_gdb import is_synthetic
 
 LONGEST_LINE = 400
 BRANCH = re.compile(r"\b(?:j[a-z]+|retq?|b|br|b\.\w+|[ct]bn?z)(?:\s|$)")
@@ -70,18 +71,27 @@ def is_inlined(address: int) -> bool:
     return functions > 1
 
 
+def has_synthetic_pointer(address: int) -> bool:
+    try:
+        return "implicit_pointer" in gdb.execute(f"with language c -- info scope *{address}", to_string=True)
+    except gdb.error:
+        return False  # There are no symbols for this address.
+
+
 class InOwnFrame(gdb.Function):  # type: ignore[misc]
     def invoke(self, number: gdb.Value) -> gdb.Value:
         point = next(point for point in gdb.breakpoints() if point.number == int(number))
         own_frame(point).select()
-        return gdb.parse_and_eval(point.own_condition)
+        value = gdb.parse_and_eval(point.own_condition)
+        return gdb.Value(1) if is_synthetic(value) else value
 
 
 class Point(gdb.Breakpoint):  # type: ignore[misc]
-    """gdb looks a condition's names up in the innermost function at its address."""
+    """gdb looks a condition's names up in the innermost function, and takes a synthetic pointer for null."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "condition" and value and any(is_inlined(place.address) for place in self.locations):
+        places = self.locations if name == "condition" and value else []
+        if any(is_inlined(place.address) or has_synthetic_pointer(place.address) for place in places):
             self.own_condition, value = value, f"$_haltpoint_own({self.number})"
         super().__setattr__(name, value)
 

@@ -1,11 +1,13 @@
 """Quicker logpoints, in place of those of gdb's DAP.
 
 Names are looked up once for each address. The messages of a hot logpoint travel in batches, and always ahead of
-whatever gdb says next.
+whatever gdb says next. haltpoint_gdb_hot.py has more shortcuts for it.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
 import sys
 import threading
@@ -14,12 +16,13 @@ from collections.abc import Callable
 from typing import Any
 
 import gdb
-from haltpoint_gdb import local_symbol
+from haltpoint_gdb import DEPTH, ROOM, local_symbol, read
 from haltpoint_gdb_lines import Point, own_frame
 
 # Until then each message goes at once, and so keeps its place among the program's own lines.
 HOT_AFTER = 200
 BATCH_SECONDS = 0.02
+STEPS = ("next", "stepIn", "stepOut")
 
 Reader = Callable[[Any], object]
 Server = sys.modules["gdb.dap.server"].Server
@@ -27,6 +30,8 @@ send_now = Server._send_json
 batch: list[str] = []
 batch_lock, is_batching = threading.Lock(), threading.Event()
 couriers: list[threading.Thread] = []
+# A step has to find a thread where it stopped.
+is_stepping = False
 
 
 def send(server: Any, message: object = None) -> None:
@@ -69,11 +74,35 @@ def reader(expression: str, frame: gdb.Frame) -> Reader:
         return lambda _: text
     if expression == "$sp":
         return lambda frame: hex(int(frame.read_register("sp")))
+    if expression == "$_gthread":
+        return lambda _: gdb.selected_thread().global_num
     try:
         symbol = local_symbol(expression, frame)
     except gdb.error:
         symbol = None  # Each hit tells the error.
     return symbol.value if symbol else lambda _: gdb.parse_and_eval(expression)
+
+
+@functools.cache
+def shortcuts() -> Any:
+    try:
+        import haltpoint_gdb_hot as hot
+    except (ImportError, AttributeError):
+        return None  # This Python has no ctypes, or this is not Linux.
+    return hot if hot.is_usable() else None
+
+
+def frameless_reader(expression: str, frame: gdb.Frame) -> Reader | None:
+    """Like `reader`, where it can do without the frame."""
+    if expression in ("$pc", "$_gthread"):
+        return reader(expression, frame)
+    if expression == "$sp":
+        return lambda _: hex(shortcuts().stack_pointer())
+    try:
+        symbol = local_symbol(expression, frame)
+        return shortcuts().finder(symbol, frame) if symbol else None
+    except gdb.error:
+        return None
 
 
 class Logpoint(Point):
@@ -82,23 +111,55 @@ class Logpoint(Point):
         # Text, and an expression between each two.
         self.parts = re.split("{(.*?)}", message)
         self.readers: dict[int, list[Reader]] = {}
-        self.logged = 0
+        self.frameless: dict[int, list[Any] | None] = {}
+        # The last hit of each thread that was left to gdb to take past.
+        self.passing: dict[int, tuple[str, bytes | None]] = {}
+        self.hits = itertools.count(1)
 
-    def stop(self) -> bool:
-        frame, parts = gdb.selected_frame(), self.parts.copy()
+    def message(self, readers: list[Reader], frame: gdb.Frame | None) -> str:
+        parts = self.parts.copy()
+        for at, find in enumerate(readers):
+            try:
+                parts[2 * at + 1] = read(find(frame), ROOM, DEPTH)
+            except Exception as error:
+                parts[2 * at + 1] = f"<{error}>"
+        return "".join(parts)
+
+    def message_from_frame(self, is_hot: bool) -> str:
+        frame, expressions = gdb.selected_frame(), self.parts[1::2]
         if frame.type() == gdb.INLINE_FRAME:
             frame = own_frame(self)
             frame.select()
         address = frame.pc()
         if address not in self.readers:
-            self.readers[address] = [reader(expression, frame) for expression in parts[1::2]]
-        for at, read in enumerate(self.readers[address]):
-            try:
-                parts[2 * at + 1] = str(read(frame))
-            except Exception as error:
-                parts[2 * at + 1] = f"<{error}>"
-        self.logged += 1
-        post("".join(parts), self.logged > HOT_AFTER)
+            self.readers[address] = [reader(expression, frame) for expression in expressions]
+        if is_hot and address not in self.frameless:
+            found = [frameless_reader(expression, frame) for expression in expressions]
+            self.frameless[address] = found if all(found) else None
+        return self.message(self.readers[address], frame)
+
+    def is_repeat(self, thread: int, message: str, registers: bytes | None) -> bool:
+        """A signal that comes before a thread has passed sends it here again, to where gdb left a mark to resume at."""
+        last_message, last_registers = self.passing.pop(thread, (None, None))
+        is_alike = registers == last_registers if registers and last_registers else message == last_message
+        mark = is_alike and rf"step resume .*0x0*{gdb.newest_frame().pc():x} .*\s+stop only in thread {thread}\b"
+        return bool(mark and re.search(mark, gdb.execute("maintenance info breakpoints", to_string=True)))
+
+    def stop(self) -> bool:
+        is_hot = next(self.hits) > HOT_AFTER
+        hot: Any = is_hot and shortcuts()
+        address = hot and hot.fetch()
+        if (readers := self.frameless.get(address)) is not None:
+            message = self.message(readers, None)
+        else:
+            message = self.message_from_frame(bool(address))
+            address = address and hot.fetch()  # An expression may have changed a register.
+        thread, registers = gdb.selected_thread().global_num, bytes(hot.registers) if address else None
+        if not self.is_repeat(thread, message, registers):
+            post(message, is_hot)
+        move = address and not is_stepping and hot.move_at(address)
+        if not (move and move.carry_out()):
+            self.passing[thread] = (message, registers)
         return False
 
 
@@ -109,11 +170,22 @@ def make_point(**place: Any) -> Point:
 
 def forget_names(event: object) -> None:
     """Another library may come to an address."""
+    shortcuts.cache_clear()
     for point in gdb.breakpoints():
         if isinstance(point, Logpoint):
             point.readers.clear()
+            point.frameless.clear()
+
+
+def note_move(name: str, request: Callable[..., object], /, **arguments: object) -> object:
+    global is_stepping
+    is_stepping = name in STEPS
+    return request(**arguments)
 
 
 Server._send_json = send
+requests = vars(sys.modules["gdb.dap.server"])["_commands"]
+for name in ("launch", "continue", *STEPS):
+    requests[name] = functools.partial(note_move, name, requests[name])
 vars(sys.modules["gdb.dap.breakpoint"])["_set_one_breakpoint"] = make_point
 gdb.events.new_objfile.connect(forget_names)

@@ -5,13 +5,13 @@ use serde_json::json;
 use crate::harness::*;
 
 /// `main.c`, built as `main`.
-fn built(source: &str, level: &str) -> Project {
+pub fn built(source: &str, level: &str) -> Project {
     let project = Project::with(&[("main.c", source)]);
     project.run("cc", &["-g", level, "main.c", "-o", "main"]);
     project
 }
 
-fn has_gdb() -> bool {
+pub fn has_gdb() -> bool {
     !adapters(&["gdb"]).is_empty()
 }
 

@@ -104,3 +104,43 @@ fn a_path_from_a_local_is_followed_into_each_call() {
     let first = client.call("trace", json!({ "program": "main.py", "watch": "self.__class__", "at": "__init__" }));
     assert_has(&first["notes"], &["Only what self.__class__ named"]);
 }
+
+const WIDE: &str = r#"struct point { long x, y, z; } point, other = {1, 2, 3};
+struct { long a, b, c, d, e; } big;
+long one, two;
+int main(void) {
+    one = 1; /* START */
+    point = other; /* COPY */
+    point.z++; /* LAST */
+    return 0;
+}
+"#;
+
+#[test]
+fn a_value_of_several_words_is_watched_whole_and_never_seen_half_written() {
+    if adapters(&["gdb"]).is_empty() {
+        return;
+    }
+    let rust = "fn main() {\n    let (mut name, mut size) = (\"one\", None);\n    for word in [\"three\", \"eleven\"] { // START\n        \
+        name = word;\n        size = Some(word.len());\n    }\n    println!(\"{name} {size:?}\");\n}\n";
+    let project = Project::with(&[("main.c", WIDE), ("main.rs", rust)]);
+    let mut client = project.serve();
+    let trace =
+        |program: &str, watch: &str| json!({ "program": program, "at": format!("{program}:START"), "watch": watch });
+    let table = client.call("trace", trace("main.c", "point"));
+    assert_eq!(column(&table, "new"), ["{x: 1, y: 2, z: 3}", "{x: 1, y: 2, z: 4}"]);
+    assert_eq!(column(&table, "line"), ["COPY", "LAST"].map(|text| format!("main.c:{}", project.line("main.c", text))));
+    assert_eq!(table["exitCode"], 0, "{table}");
+    assert_eq!(column(&client.call("trace", trace("main.rs", "name")), "new"), ["\"three\"", "\"eleven\""]);
+    assert_eq!(column(&client.call("trace", trace("main.rs", "size")), "new"), ["Some(5)", "Some(6)"]);
+    assert_has(client.error("trace", trace("main.c", "big")), &["40 bytes", "watch big.a, big.b"]);
+
+    client.call("start_debugging", json!({ "program": "main.c", "breakpoints": ["main.c:START"] }));
+    let watches = ["point", "one", "two"].map(|watch| json!({ "watch": watch }));
+    assert_has(
+        client.call("set_breakpoints", json!({ "add": watches })),
+        &["Cannot watch two", "other watches hold 4"],
+    );
+    assert_eq!(client.resume("continue")["variables"]["one"], "1");
+    assert_eq!(client.resume("continue")["variables"]["point"], "{x: 1, y: 2, z: 3}");
+}
