@@ -201,7 +201,14 @@ impl Site {
             true => None,
             false => Some(if source.is_loop(line) { line } else { source.statement_end(line) }),
         };
+        // Before Python 3.12, what the collector's probes cannot cover: a module's own lines, and the calls of a generator.
+        let is_resumable = |function: &Function| {
+            let pauses = debugger::pattern!(r"(?-u)\b(?:yield|async)\b");
+            (function.line..=function.end).any(|line| pauses.is_match(source.code(line)))
+        };
+        let needs_tracer = source.function_at(line).is_none() || self.spot.function.as_ref().is_some_and(is_resumable);
         json!({
+            "needsTracer": needs_tracer,
             "file": source.path, "line": line, "statementEnd": statement_end, "isLoop": source.is_loop(line),
             // Python counts a function's decorators as its first lines.
             "firstLine": source.statements().into_iter().rev().skip_while(|start| *start >= line).take_while(|start| source.code(*start).starts_with('@')).last().unwrap_or(line),

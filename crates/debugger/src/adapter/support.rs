@@ -43,6 +43,8 @@ const FILES: &[(&str, &str)] = embedded![
     "python/haltpoint_collect/__init__.py",
     "python/haltpoint_collect/deep.py",
     "python/haltpoint_collect/lines.py",
+    "python/haltpoint_collect/probes.py",
+    "python/haltpoint_collect/bytecode.py",
     "python/haltpoint_collect/wire.py",
     "python/sitecustomize.py",
     "python/haltpoint_preview.py",

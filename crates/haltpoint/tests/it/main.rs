@@ -40,6 +40,7 @@ mod packages;
 mod panel;
 mod php;
 mod plugins;
+mod probes;
 mod profile;
 mod python;
 mod real_native;

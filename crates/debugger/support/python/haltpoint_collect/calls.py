@@ -118,8 +118,28 @@ def start(spec: dict[str, Any]) -> None:
     if wire.monitoring:
         monitor(sites)
     else:
-        files = {site["file"] for site in spec["sites"]}
-        wire.trace_all_threads(wire.dispatcher(files, lambda code: tracer(sites, code), on_entry=True))
+        plant(spec, sites)
+
+
+def plant(spec: dict[str, Any], sites: list[Site]) -> None:
+    from .bytecode import Rewrite
+    from .probes import probe, start
+
+    def on_raise(frame: FrameType, error: object) -> None:
+        on_leave(frame, "X", error if sys.version_info >= (3, 11) else sys.exc_info()[1])
+
+    def with_probes(code: CodeType) -> CodeType | None:
+        site = next((site for site in sites if site.is_code(code)), None)
+        if not site:
+            return code
+        copy, at_line = Rewrite(code), probe(on_line)
+        if code.co_flags & RESUMABLE or not copy.has_room_for_handler():
+            return None
+        copy.at_lines(lambda line, offset: at_line)
+        copy.at_ends(probe(site.begin), probe(lambda frame, value: on_leave(frame, "R", value)), probe(on_raise))
+        return copy.finish()
+
+    start(spec, with_probes, lambda code: tracer(sites, code), on_entry=True)
 
 
 def tracer(sites: list[Site], code: CodeType) -> Any:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     Hit = Callable[[FrameType], None]
+    # For each traced line of a piece of code: what to do there, and the offsets at which not to.
+    Places = dict[int, tuple[Hit, set[int]]]
 
 
 def sampler(index: int, site: dict[str, Any]) -> Hit:
@@ -46,7 +48,7 @@ def line_starts(code: CodeType) -> list[tuple[int, int | None]]:
     return list(dis.findlinestarts(code))
 
 
-def once_per_statement(hit: Hit, code: CodeType, first: int, last: int) -> Hit:
+def returns_to(code: CodeType, first: int, last: int) -> set[int]:
     """Python comes back to the first line of a long statement to finish it, and that is no second hit."""
     returns, inside = set(), False
     for offset, line in line_starts(code):
@@ -54,36 +56,51 @@ def once_per_statement(hit: Hit, code: CodeType, first: int, last: int) -> Hit:
             returns.add(offset)
         if line is not None and not first < line <= last:
             inside = line == first or inside and last == sys.maxsize
-    return lambda frame: None if frame.f_lasti in returns else hit(frame)
+    return returns
 
 
-def matcher(spec: dict[str, Any], make: Callable[[int, Any], Hit]) -> Callable[[CodeType], dict[int, Hit]]:
-    """Gives, for a piece of code, what to do at each of its traced lines."""
+def matcher(spec: dict[str, Any]) -> Callable[[CodeType], Places]:
     by_file: dict[str, list[tuple[Any, Hit]]] = {}
     for index, site in enumerate(spec["sites"]):
-        by_file.setdefault(site["file"], []).append((site, make(index, site)))
+        by_file.setdefault(site["file"], []).append((site, sampler(index, site)))
 
-    def hits_of(code: CodeType) -> dict[int, Hit]:
-        hits = {}
+    def places_of(code: CodeType) -> Places:
+        places = {}
         for site, hit in by_file.get(wire.real_path(code.co_filename), ()):
             line, last = site["line"], site["statementEnd"] or sys.maxsize
             # A comprehension or lambda on the line is part of that one hit.
             is_part = code.co_firstlineno == line and code.co_name[0] == "<" and code.co_name != "<module>"
             if not is_part and any(own == line for _, own in line_starts(code)):
-                hits[line] = once_per_statement(hit, code, line, last) if last > line else hit
-        return hits
+                places[line] = hit, returns_to(code, line, last) if last > line else set()
+        return places
 
-    return hits_of
+    return places_of
+
+
+def hits_at(places: Places) -> dict[int, Hit]:
+    def skipping(hit: Hit, returns: set[int]) -> Hit:
+        return lambda frame: None if frame.f_lasti in returns else hit(frame)
+
+    return {line: skipping(hit, returns) if returns else hit for line, (hit, returns) in places.items()}
 
 
 def start(spec: dict[str, Any]) -> None:
-    hits_of = matcher(spec, sampler)
+    places_of = matcher(spec)
     if wire.monitoring:
-        monitor(hits_of, {site["line"] for site in spec["sites"] if site["isLoop"]})
-    else:
-        wire.trace_all_threads(
-            wire.dispatcher({site["file"] for site in spec["sites"]}, lambda code: tracer(hits_of(code)))
-        )
+        monitor(lambda code: hits_at(places_of(code)), {site["line"] for site in spec["sites"] if site["isLoop"]})
+        return
+    from . import probes
+    from .bytecode import Rewrite
+
+    def with_probes(code: CodeType) -> CodeType:
+        places = places_of(code)
+        if not places:
+            return code
+        rewrite, made = Rewrite(code), {line: probes.probe(hit) for line, (hit, _) in places.items()}
+        rewrite.at_lines(lambda line, offset: made[line] if line in made and offset not in places[line][1] else None)
+        return rewrite.finish()
+
+    probes.start(spec, with_probes, lambda code: tracer(hits_at(places_of(code))), on_entry=False)
 
 
 def tracer(hits: dict[int, Hit]) -> Any:

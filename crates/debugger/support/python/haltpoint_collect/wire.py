@@ -149,7 +149,16 @@ def reader(expression: str, is_test: bool = False, show: Callable[[Any], str] = 
         except BaseException as error:
             return failure(error)
 
-    return read
+    name = source if source.isidentifier() and source.isascii() else None
+
+    def read_local(outer: dict[str, Any], inner: Any) -> str:
+        """Quicker than `eval`, which is also an audit event."""
+        try:
+            return show(inner[name]) if type(inner) is dict and name in inner else read(outer, inner)
+        except BaseException as error:
+            return failure(error)
+
+    return read_local if name else read
 
 
 def readers(site: dict[str, Any]) -> list[Reader]:
