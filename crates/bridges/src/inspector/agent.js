@@ -42,9 +42,11 @@ function install(load, ownName, mailbox) {
     return false;
   }
 
+  // Node has a frame of its own under a promise hook only when there are several.
+  const isOnStack = (site) => !site.isAsync() && site.getFileName() !== 'node:internal/promise_hooks';
   function stackHeight() {
     const { stackTraceLimit, prepareStackTrace } = Error;
-    const count = (_, sites) => sites.filter((site) => !site.isAsync()).length;
+    const count = (_, sites) => sites.filter(isOnStack).length;
     Object.assign(Error, { stackTraceLimit: Infinity, prepareStackTrace: count });
     const height = new Error().stack;
     Object.assign(Error, { stackTraceLimit, prepareStackTrace });
@@ -90,7 +92,7 @@ function install(load, ownName, mailbox) {
     return [...found];
   }
 
-  const { look, watch, watches, writes } = watcher(attempt, stackHeight);
+  const { look, watch, unwatch, watches, writes } = watcher(attempt, stackHeight, load);
 
   function haltAtFailure() {
     debugger;
@@ -124,6 +126,7 @@ function install(load, ownName, mailbox) {
   let guard;
   function remove(closesInspector) {
     clearInterval(guard);
+    [...watches.keys()].forEach(unwatch);
     for (const [event, listener] of listeners) process.off(event, listener);
     delete globalThis[ownName];
     delete process[ownName];
@@ -155,7 +158,7 @@ function install(load, ownName, mailbox) {
       return new Function(`${withs} return eval(arguments[0])`).call(self, code, scopes);
     },
     takeWrites: () => (look(), writes.splice(0)),
-    unwatch: (id) => void watches.delete(id),
+    unwatch,
     read: (path) => readFileSync(path, 'utf8'),
     lineOf: (module, text) => process.binding('natives')[module].split('\n').findIndex((line) => line.includes(text)),
     /** Closes an inspector that was opened for a debugger which then died. */

@@ -47,14 +47,15 @@ impl Session {
             .flat_map(syntax::words)
             .any(|word| matches!(word, "for" | "while" | "do"));
         let all: Vec<&str> = source.lines().collect();
+        let words = |line: &u32| syntax::words(all.get(*line as usize - 1).copied().unwrap_or_default());
         let may_leave = |line: &&u32| {
-            let code = all.get(**line as usize - 1).copied().unwrap_or_default();
-            Some(*line) == lines.iter().max() || syntax::words(code).any(|word| matches!(word, "return" | "throw"))
+            Some(*line) == lines.iter().max() || words(line).any(|word| matches!(word, "return" | "throw"))
         };
+        let yields = |line: &u32| words(line).any(|word| word == "yield");
         let watch = json!({
             "exits": lines.iter().filter(may_leave).collect::<Vec<_>>(),
             "code": format!("() => ({code}\n)"), "file": frame.path, "lines": lines, "isLocal": is_local,
-            "opensWithLoop": opens_with_loop, "waits": syntax::waiting_lines(&source, &lines),
+            "opensWithLoop": opens_with_loop, "waits": syntax::waiting_lines(&source, &lines), "yields": lines.iter().any(yields),
             "expression": expression, "isTop": frame.values == Values::Live(0), "line": frame.at.0 + 1,
         });
         // A change that the last line made is taken first, since this may be the same call come round again.

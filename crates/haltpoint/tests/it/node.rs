@@ -258,6 +258,24 @@ fn a_watch_blames_the_line_that_wrote() {
 }
 
 #[test]
+fn a_watch_tells_interleaved_async_calls_apart() {
+    let text = "let total = 0;\nconst later = async (turns, value) => { while (turns--) await null; return value; };\n\
+        async function job(start, turns, add) {\n  let sum = start;\n  sum += await later(turns, add);\n  \
+        sum += await later(turns, add);\n  total = await later(turns, sum); // TOTAL\n}\n\
+        job(1, 30, 1); // START\njob(2, 3, 10);\njob(12, 22, 100);\n";
+    let project = Project::with(&[("main.js", text)]);
+    for node in versions() {
+        let mut client = serve(&project, &node);
+        let table = client.call("trace", json!({ "program": "main.js", "watch": "sum", "at": "job" }));
+        assert_eq!(column(&table, "old")[3..], ["2", "12", "12", "1", "112", "2"], "{table}");
+        assert_eq!(column(&table, "new")[3..], ["12", "22", "112", "2", "212", "3"], "{table}");
+        let table = client.call("trace", json!({ "program": "main.js", "watch": "total", "at": "main.js:START" }));
+        assert_eq!(column(&table, "new"), ["22", "212", "3"]);
+        assert_eq!(column(&table, "line"), vec![format!("main.js:{}", project.line("main.js", "TOTAL")); 3]);
+    }
+}
+
+#[test]
 fn an_idle_program_says_what_keeps_it_alive() {
     let project = Project::with(&[("main.js", "process.stdin.resume();\nsetTimeout(() => {}, 1e6);\n")]);
     for node in versions() {
