@@ -36,8 +36,8 @@ pub struct Writes {
     has_other_values: bool,
     /// It stayed with what the expression named at first, though a later call may have meant something else.
     is_first_only: bool,
-    /// And there was such a later call.
-    has_missed_call: bool,
+    /// The collector saw an object come by that it did not follow to the end.
+    has_missed_object: bool,
 }
 
 /// A change of a long value as the parts that differ, since a cut cell would hide them.
@@ -73,6 +73,11 @@ fn recursion_note(site: &Site) -> Option<String> {
     calls_itself.then(|| format!("If {} calls itself, {followed}. Trace the function to see each call.", function.name))
 }
 
+/// Whether an expression leads through something that may be another object in each call.
+fn is_of_object(expression: &str) -> bool {
+    debugger::pattern!(r"(?-u)\b(?:self|this)\b|^@\w|->").is_match(expression)
+}
+
 impl Writes {
     pub fn new(expression: &str, site: Site, sources: Arc<Sources>, limit: Option<usize>, call: &Call) -> Self {
         let columns =
@@ -88,7 +93,7 @@ impl Writes {
             first_value: None,
             has_other_values: false,
             is_first_only: false,
-            has_missed_call: false,
+            has_missed_object: false,
         }
     }
 
@@ -115,6 +120,30 @@ impl Writes {
         self.filter.until.is_some()
     }
 
+    /// Which objects went unwatched, and how to get at them.
+    fn objects_note(&self, starts_here: bool) -> Option<String> {
+        let (site, expression) = (&self.filter.sites[0], &self.expression);
+        let place = site.label();
+        if self.has_missed_object && site.when.is_some() {
+            Some(format!(
+                "Too many objects reached {place} to watch all of them throughout, so changes may be missing. \
+                Those for which `when` held were kept first."
+            ))
+        } else if self.has_missed_object {
+            Some(format!(
+                "Several objects reached {place}, and only the first one's {expression} was watched. \
+                Pick another with `when`, such as a test of its name or id."
+            ))
+        } else if self.is_first_only && !starts_here && is_of_object(expression) {
+            Some(format!(
+                "Only the first object to reach {place} was watched. For another, stop there with start_debugging \
+                and a condition, then trace `watch` with no `at`."
+            ))
+        } else {
+            None
+        }
+    }
+
     /// The lines that wrote, with their source.
     pub fn writers(&self) -> Vec<SiteReport> {
         let report = |((file, line), hits): (&(PathBuf, usize), &u64)| {
@@ -128,8 +157,7 @@ impl Writes {
 impl Listener for Writes {
     fn record(&mut self, kind: &str, fields: &mut dyn Iterator<Item = &str>) -> bool {
         self.has_started = true;
-        self.has_missed_call |= kind == "M";
-        self.is_first_only |= self.has_missed_call;
+        self.has_missed_object |= kind == "M";
         if kind == "A" {
             let value = fields.next().unwrap_or_default();
             self.sources.secrets.learn_value(&self.expression, value);
@@ -204,24 +232,21 @@ pub async fn record(
     };
     let writes = lock(writes);
     ending.notes.extend(writes.filter.notes());
+    let objects_note = writes.objects_note(starts_here).filter(|_| writes.has_started);
     if !writes.has_started {
         ending.notes.push(format!("The watch never began: {} was not reached.", site.label()));
         ending.notes.extend((ending.state == "running").then(|| NOT_YET.into()));
     } else if writes.filter.reached[0] == 0 && ending.notes.is_empty() {
         ending.notes.push(match writes.first_value.as_ref().filter(|_| !writes.has_other_values) {
             Some(value) if value.starts_with("<error") => format!("{expression} never had a value: {value}"),
-            _ if writes.is_first_only => format!(
+            _ if writes.is_first_only && objects_note.is_none() => format!(
                 "Only what {expression} named when {} was first reached was watched, and no change to that was seen.",
                 site.label()
             ),
             Some(value) => format!("{expression} stayed {value}"),
             None => format!("No line was seen to change {expression} from {} on, if it had a value.", site.label()),
         });
-    } else if writes.has_missed_call {
-        ending
-            .notes
-            .push(format!("Only the {expression} of the first call was watched. Trace the function to see each."));
     }
-    ending.notes.extend(caveat);
+    ending.notes.extend(objects_note.into_iter().chain(caveat));
     Ok(ending)
 }

@@ -26,7 +26,7 @@ def start(number: int, frame_id: int, expression: str) -> Verbatim:
 
 def look() -> None:
     for number, watch in list(watches.items()):
-        for change in watch.changes():
+        for change, _ in watch.changes():
             writes.append("\x1f".join(map(str, (number, *getattr(running, "place", ("", 0)), *change))))
 
 

@@ -102,7 +102,36 @@ fn a_path_from_a_local_is_followed_into_each_call() {
         assert_eq!([column(&table, "old"), column(&table, "new")], [["2", "3"], ["20", "30"]], "{adapter:?}: {table}");
     }
     let first = client.call("trace", json!({ "program": "main.py", "watch": "self.__class__", "at": "__init__" }));
-    assert_has(&first["notes"], &["Only what self.__class__ named"]);
+    assert_has(&first["notes"], &["Several objects reached", "`when`"]);
+}
+
+#[test]
+fn a_field_of_self_is_that_of_the_first_object_unless_when_picks_another() {
+    let python = "class Tank:\n    def __init__(self, n):\n        self.n, self.level = n, 0\n    def fill(self):\n        \
+        self.level += self.n\n    def drain(self, other):\n        other.level = -1\n\
+        import sys\ntanks = [Tank(n) for n in range(1, int(sys.argv[1]) + 1)]\nfor tank in tanks * 2:\n    tank.fill()\n\
+        tanks[0].drain(tanks[-1])\n";
+    let node = "class Tank {\n  level = 0;\n  fill() {\n    this.level += 1;\n  }\n}\nnew Tank().fill();\nnew Tank().fill();\n";
+    let project = Project::with(&[("main.py", python), ("main.js", node)]);
+    let mut client = project.serve();
+    let mut watch = |tanks: &str, when: Option<&str>| {
+        let args = json!({ "program": "main.py", "args": [tanks], "watch": "self.level", "at": "fill", "when": when });
+        let table = client.call("trace", args);
+        (column(&table, "new").join(" "), table["notes"].to_string())
+    };
+    assert_eq!(watch("1", None), ("1 2 -1".into(), "null".into()));
+    assert_eq!(watch("3", Some("self.n == 3")), ("3 6 -1".into(), "null".into()));
+    for (tanks, when, values, note) in
+        [("3", None, "1 2", "only the first one's"), ("40", Some("self.n == 2"), "2 4", "Too many objects")]
+    {
+        let (found, notes) = watch(tanks, when);
+        assert_eq!(found, values);
+        assert_has(notes, &[note]);
+    }
+    for adapter in adapters(&["node"]) {
+        let args = json!({ "program": "main.js", "adapter": adapter, "watch": "this.level", "at": "fill" });
+        assert_has(&client.call("trace", args)["notes"], &["Only the first object", "start_debugging"]);
+    }
 }
 
 const WIDE: &str = r#"struct point { long x, y, z; } point, other = {1, 2, 3};

@@ -1,12 +1,13 @@
 """Finds the lines that change a variable, an attribute or an item, by reading it again after every line.
 
-Records: A and the value at each start; M once if some call is not followed; W, thread, file, line, old, new and the
+Records: A and the value at each start; M once if some object is not followed; W, thread, file, line, old, new and the
 site's expressions.
 """
 
 from __future__ import annotations
 
 import sys
+from _operator import is_
 
 from haltpoint_preview import preview
 
@@ -16,19 +17,21 @@ from .deep import UNSET, Copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType
     from typing import Any
 
 # Of a deep recursion, only so many of the innermost calls are read at each line.
 MAX_READ_CALLS = 16
+MAX_OBJECTS = MAX_READ_CALLS
 MAX_PARTS = 3
 
 
 class View:
     """An expression, as one frame sees it. Holding the frame keeps its names alive after it has returned."""
 
-    def __init__(self, frame: FrameType) -> None:
-        self.frame, self.copy = frame, Copy()
+    def __init__(self, frame: FrameType, owners: tuple[object, ...] = ()) -> None:
+        self.frame, self.owners, self.copy = frame, owners, Copy()
         self.text, self.failure = UNSET, ""
 
     def change(self, read: wire.Reader) -> tuple[str, str] | None:
@@ -55,27 +58,46 @@ def boxed(value: object) -> Any:
 
 
 class Watch:
-    """Each call of a recursion has a view of its own, outermost first."""
+    """Each call of a recursion has a view of its own, outermost first. For a field of `self`, each object has."""
 
     def __init__(self, expression: str) -> None:
         self.read = wire.reader(expression, show=boxed)
         self.is_variable = expression.strip().isidentifier()
         self.root = expression.replace("[", ".").partition(".")[0].strip()
+        paths = "".join(own if own.isalnum() or own in "_." else " " for own in expression).split()
+        self.names = [path.partition(".")[0] for path in paths]
         self.views: list[View] = []
+        self.has_missed_object = False
 
     def is_local(self, frame: FrameType) -> bool:
         return self.root != "self" and self.root in frame.f_code.co_varnames + frame.f_code.co_cellvars
 
     def follows_calls(self, frame: FrameType) -> bool:
-        """A variable does, and a path from a local. A field of `self` stays that of the first object met."""
+        """A variable does, and a path from a local. A field of `self` stays with its object."""
         return self.is_variable or self.is_local(frame)
 
-    def is_bound(self, frame: FrameType) -> bool:
-        return any(view.frame is frame for view in self.views)
+    def bind_object(self, frame: FrameType, is_wanted: Callable[[FrameType], bool] | None) -> bool:
+        """Without a test only the first object is followed. With one, those that fail it make room for later ones."""
+        inner = {} if frame.f_locals is frame.f_globals else frame.f_locals
+        owners = tuple(inner.get(name) for name in self.names)
+        if any(all(map(is_, owners, view.owners)) for view in self.views):
+            return False
+        if len(self.views) >= (MAX_OBJECTS if is_wanted else 1):
+            self.has_missed_object = True
+            spare = next((view for view in self.views if is_wanted and not is_wanted(view.frame)), None)
+            if not spare:
+                return False
+            self.views = [view for view in self.views if view is not spare]
+        view = View(frame, owners)
+        view.change(self.read)
+        self.views = [*self.views, view]
+        return True
 
-    def bind(self, frame: FrameType) -> bool:
+    def bind(self, frame: FrameType, is_wanted: Callable[[FrameType], bool] | None = None) -> bool:
         """Takes on this call, lets go of those that have ended, and says whether it did."""
-        if self.is_bound(frame) or self.views and not self.follows_calls(frame):
+        if not self.follows_calls(frame):
+            return self.bind_object(frame, is_wanted)
+        if any(view.frame is frame for view in self.views):
             return False
         callers, caller = set(), frame.f_back
         while caller and self.is_local(frame):
@@ -88,13 +110,15 @@ class Watch:
 
     def leave(self, frame: FrameType) -> None:
         """An inner call has returned. The outermost stays watched until the next."""
-        if len(self.views) > 1 and self.views[-1].frame is frame:
+        if len(self.views) > 1 and self.views[-1].frame is frame and not self.views[-1].owners:
             self.views = self.views[:-1]
 
-    def changes(self) -> dict[tuple[str, str], FrameType]:
+    def changes(self) -> list[tuple[tuple[str, str], FrameType]]:
         """Calls that share an object see one change."""
-        found = ((view.change(self.read), view.frame) for view in self.views[-MAX_READ_CALLS:])
-        return {change: frame for change, frame in found if change}
+        found = ((view.change(self.read), view) for view in self.views[-MAX_READ_CALLS:])
+        return list(
+            {(change, *map(id, view.owners)): (change, view.frame) for change, view in found if change}.values()
+        )
 
 
 def start(spec: dict[str, Any]) -> None:
@@ -103,7 +127,10 @@ def start(spec: dict[str, Any]) -> None:
     # The project line that each thread is running, which is the one to blame for a change.
     running: dict[str, tuple[FrameType, int]] = {}
     kinds: dict[str, tuple[bool, bool]] = {}
-    has_missed_call = False
+    has_told_of_miss = False
+
+    def is_wanted(frame: FrameType) -> bool:
+        return readers[int(site["tests"]) - 1](frame.f_globals, frame.f_locals) == "True"
 
     def kind_of(frame: FrameType) -> tuple[bool, bool]:
         """Whether its lines are followed, and whether it is the site's file."""
@@ -115,10 +142,13 @@ def start(spec: dict[str, Any]) -> None:
         return kinds[name]
 
     def report(thread: str) -> None:
-        for change, owner in watch.changes().items():
+        for change, owner in watch.changes():
             if thread in running:
                 writer, line = running[thread]
                 names = {**owner.f_globals, **owner.f_locals, **writer.f_locals}
+                # Another object's method may be the writer.
+                if watch.root == "self" and "self" in owner.f_locals:
+                    names["self"] = owner.f_locals["self"]
                 values = [read({**writer.f_globals, **names}, names) for read in readers]
                 wire.send(["W", thread, wire.real_path(writer.f_code.co_filename), str(line), *change, *values])
                 if site["halts"] and values[0] == "True":
@@ -133,7 +163,7 @@ def start(spec: dict[str, Any]) -> None:
                 frame = frame.f_back
 
     def on_event(frame: FrameType, event: str, arg: Any) -> Any:
-        nonlocal has_missed_call
+        nonlocal has_told_of_miss
         is_followed, is_site = kind_of(frame)
         # Until the watch begins, only the place where it does matters.
         if not is_followed or not (is_site or watch.views):
@@ -145,10 +175,10 @@ def start(spec: dict[str, Any]) -> None:
             wire.send_secrets(frame)
             if not watch.views:
                 follow_calls_under_way()
-            if watch.bind(frame):
+            if watch.bind(frame, is_wanted if site["guards"] else None):
                 wire.send(["A", watch.views[-1].failure or watch.views[-1].text])
-            elif not has_missed_call and not watch.is_bound(frame):
-                has_missed_call = True
+            if watch.has_missed_object and not has_told_of_miss:
+                has_told_of_miss = True
                 wire.send(["M"])
         if event == "return" and not frame.f_code.co_flags & RESUMABLE:
             watch.leave(frame)
