@@ -49,3 +49,22 @@ fn two_versions_of_a_program_are_compared_without_a_location() {
         .text("compare_runs", json!({ "program": "old.py", "args": ["2"], "other": { "program": "new.py" } }));
     assert_has(reply, &["values first differ at old.py:5 in price, call 1", "unit: 10 vs 11"]);
 }
+
+#[test]
+fn runs_that_are_loosely_alike_give_the_path_that_only_one_takes_and_the_field_behind_it() {
+    let text = "import sys\nclass Order:\n    def __init__(self, n, rush):\n        \
+        self.a, self.b, self.c, self.d, self.e, self.rush = n, n, n, n, n, rush\n\
+        def ship(orders):\n    cost = 0\n    for order in orders:\n        if order.rush:  # RUSH\n            cost -= 9  # WRONG\n        \
+        cost += 1\n    return cost\nif sys.argv[1] == 'good':\n    ship([Order(1, False)])\nelse:\n    ship([])\n    \
+        ship([Order(7, False), Order(8, True)])\n";
+    let project = Project::with(&[("main.py", text)]);
+    let args = json!({ "program": "main.py", "args": ["good"], "other": { "args": ["bad"] }, "at": "ship" });
+    let reply = project.serve().call("compare_runs", args.clone());
+    let own = list(&reply["partings"]).last().unwrap();
+    assert_eq!((&own["only"], &own["call"]), (&json!("other"), &json!(2)), "{reply}");
+    assert_eq!(own["line"], project.line("main.py", "RUSH"));
+    assert_eq!((&own["first"], &own["other"]), (&json!({ "order.rush": "False" }), &json!({ "order.rush": "True" })));
+    assert_has(&own["then"][1], &["WRONG"]);
+    let reply = project.serve_text().text("compare_runs", args);
+    assert!(reply.len() < 800, "{reply}");
+}

@@ -21,7 +21,7 @@ pub fn parts(value: &str) -> Option<(&str, Vec<&str>)> {
 }
 
 /// An item's path from its owner, and its value.
-fn named<'a>(opening: &str, at: usize, item: &'a str, dot: &str) -> Option<(String, &'a str)> {
+pub fn named<'a>(opening: &str, at: usize, item: &'a str, dot: &str) -> Option<(String, &'a str)> {
     if opening == "[" {
         return Some((format!("[{at}]"), item));
     }

@@ -3,6 +3,7 @@
 mod noise;
 mod parting;
 mod sequence;
+mod values;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -62,6 +63,7 @@ pub struct Args {
 pub struct Comparison {
     differs: bool,
     /// The first value that differs and the first branch, in order. A value after the branch is not looked for.
+    /// If both runs take both ways of that branch at some time, the first way that only one takes follows.
     partings: Vec<Parting>,
     /// How many hits or steps both runs have in common.
     compared: usize,

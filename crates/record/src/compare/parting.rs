@@ -8,16 +8,19 @@ use toolkit::text;
 
 use super::noise;
 use super::sequence::{Moment, Point, Sequence};
-use crate::calls::changes::narrow;
+use super::values::{self, Difference};
 
+const RUNS: [&str; 2] = ["first", "other"];
 const LINES_BEFORE: usize = 4;
 const MAX_LATER: usize = 3;
-const MAX_VALUES: usize = 8;
+const MAX_VALUES: usize = 4;
+/// Where they are only background.
+const FEW_VALUES: usize = 2;
+/// How many passes of a line are searched for the one that is most like the other run's.
+const MAX_CANDIDATES: usize = 200;
 const MAX_VALUE: usize = 120;
 
 type Values = IndexMap<String, String>;
-/// A name and its value, in each run.
-type Difference = ((String, String), (String, String));
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -48,6 +51,12 @@ pub struct Parting {
     /// The values that differ, in the first run and in the other.
     first: Values,
     other: Values,
+    /// How many more differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    more: Option<usize>,
+    /// The run, first or other, that alone ever goes its way from here. `call` and `hit` are that run's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    only: Option<String>,
     /// Where each run goes from a branch.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     then: Vec<String>,
@@ -75,7 +84,11 @@ impl Parting {
     }
 
     pub fn render(&self) -> String {
-        let what = if self.kind == "value" { "values first differ" } else { "paths part" };
+        let what = match &self.only {
+            Some(run) => format!("the {run} run takes a path of its own"),
+            None if self.kind == "value" => "values first differ".into(),
+            None => "paths part".into(),
+        };
         let call = self
             .function
             .as_ref()
@@ -89,7 +102,10 @@ impl Parting {
                 &format!("{}  {}\n", line.line, if values.is_empty() { line.code.clone() } else { values.join(" ") });
         }
         reply += &format!("{}> {}\n", self.at.line, self.at.code);
-        reply.extend(["first", "other"].iter().zip(&self.then).map(|(run, then)| format!("{run} run {then}\n")));
+        for (run, then) in RUNS.iter().zip(&self.then) {
+            let pass = if self.only.as_ref().is_some_and(|only| only != run) { ", at its closest pass," } else { "" };
+            reply += &format!("{run} run{pass} {then}\n");
+        }
         reply += &self.differences();
         reply.extend(
             self.later
@@ -104,7 +120,32 @@ impl Parting {
             .iter()
             .zip(self.other.values())
             .map(|((name, first), other)| format!("{name}: {first} vs {other}\n"))
+            .chain(self.more.map(|more| format!("({more} more; name them in show)\n")))
             .collect()
+    }
+
+    /// Keeps a few of the differences. At a branch, those that the line reads leave no need for the others.
+    fn with_values(mut self, mut found: Vec<Difference>, show: &[String], most: usize) -> Self {
+        let is_asked = |own: &Difference| show.iter().any(|asked| own.path.starts_with(asked));
+        let is_wanted = |own: &Difference| is_asked(own) || own.is_read_by(&self.at.code);
+        found.sort_by_cached_key(|own| (!is_asked(own), !is_wanted(own)));
+        let mut fields = HashSet::new();
+        found.retain(|own| own.as_field().is_none_or(|field| fields.insert(field)));
+        let most = match found.iter().filter(|own| is_wanted(own)).count() {
+            _ if self.kind == "value" => most,
+            0 => FEW_VALUES,
+            read => {
+                found.truncate(read);
+                most
+            }
+        };
+        let most = most.max(show.len());
+        self.more = found.len().checked_sub(most).filter(|more| *more > 0);
+        for Difference { path, first, other } in found.into_iter().take(most) {
+            self.first.insert(path.clone(), first);
+            self.other.insert(path, other);
+        }
+        self
     }
 }
 
@@ -152,31 +193,46 @@ pub fn find(runs: [&Sequence; 2], is_partial: [bool; 2], show: &[String]) -> (Ve
         .flat_map(|site| noise::variables(&site.spot.file))
         .filter(|name| !show.contains(name))
         .collect();
+    let (mut partings, compared) = in_step(runs, is_partial, show, &noisy);
+    let has_branch = partings.last().is_some_and(|last| last.kind == "branch");
+    if has_branch
+        && is_partial == [false; 2]
+        && let Some(own) = own_path(runs, compared, show, &noisy)
+    {
+        // The runs are only loosely alike, so what leads to their first partings says little.
+        partings.iter_mut().for_each(|early| (early.before, early.later) = Default::default());
+        partings.push(own);
+    }
+    (partings, compared)
+}
+
+fn differing([first, other]: [&Values; 2], is_wanted: impl Fn(&String) -> bool) -> Vec<Difference> {
+    let pairs = first.iter().filter(|(name, _)| is_wanted(name));
+    pairs.filter_map(|(name, value)| Some(values::differences(name, value, other.get(name)?))).flatten().collect()
+}
+
+fn in_step(
+    runs: [&Sequence; 2],
+    is_partial: [bool; 2],
+    show: &[String],
+    noisy: &HashSet<String>,
+) -> (Vec<Parting>, usize) {
     let mut states: [HashMap<u64, Values>; 2] = Default::default();
     let differences = |states: &[HashMap<u64, Values>; 2], numbers: [u64; 2], is_wanted: &dyn Fn(&String) -> bool| {
         let none = Values::new();
-        let [first, other] = [0, 1].map(|run| states[run].get(&numbers[run]).unwrap_or(&none));
-        let pairs = first
-            .iter()
-            .filter(|(name, _)| is_wanted(name) && !noisy.contains(*name))
-            .filter_map(|(name, value)| Some((name, value, other.get(name)?)));
-        let differing =
-            pairs.filter(|(_, first, other)| first != other && noise::blanked(first) != noise::blanked(other));
-        differing.flat_map(|(name, first, other)| parts(name, first, other)).collect::<Vec<_>>()
+        let both = [0, 1].map(|run| states[run].get(&numbers[run]).unwrap_or(&none));
+        differing(both, |name| is_wanted(name) && !noisy.contains(name))
     };
     // Fields that came in different, or have been told. A change to their owner does not make them news.
     let mut known = HashSet::new();
-    let mut is_fresh = |((path, first), (_, other)): &Difference| {
-        let field = path.rfind(['.', '>']).map(|at| path[at + 1..].to_owned());
-        field.is_none_or(|field| known.insert((field, first.clone(), other.clone())))
-    };
+    let mut is_fresh = |own: &Difference| own.as_field().is_none_or(|field| known.insert(field));
     let mut partings = Vec::new();
     for at in 0.. {
         let points = runs.map(|run| run.points.get(at));
         let [Some(a), Some(b)] = points else {
             let ended = usize::from(points[0].is_some());
             if points.iter().any(Option::is_some) && !is_partial[ended] {
-                partings.push(branch(runs, at, Default::default()));
+                partings.push(branch(runs, at));
             }
             return (partings, at);
         };
@@ -188,7 +244,7 @@ pub fn find(runs: [&Sequence; 2], is_partial: [bool; 2], show: &[String]) -> (Ve
         if !is_same {
             let last = at.checked_sub(1).map(|last| runs.map(|run| run.points[last].number)).unwrap_or_default();
             let found = differences(&states, last, &|name| !name.starts_with('('));
-            partings.push(branch(runs, at, found.into_iter().take(MAX_VALUES).unzip()));
+            partings.push(branch(runs, at).with_values(found, show, MAX_VALUES));
             return (partings, at);
         }
         let is_news = |name: &String| match show.is_empty() {
@@ -200,11 +256,12 @@ pub fn find(runs: [&Sequence; 2], is_partial: [bool; 2], show: &[String]) -> (Ve
         {
             let mut found = differences(&states, [a.number, b.number], &is_news);
             found.retain(&mut is_fresh);
-            let (first, other): (Values, Values) = found.into_iter().take(MAX_VALUES).unzip();
             // Arguments differ because the inputs do. What matters is what is made of them.
-            if !first.is_empty() && (a.moment != Moment::Begin || !show.is_empty()) {
+            if !found.is_empty() && (a.moment != Moment::Begin || !show.is_empty()) {
                 let made_at = if is_sample || a.moment == Moment::Begin { Some(at) } else { last_of_call(runs[0], at) };
-                let parting = Parting { kind: "value".into(), first, other, ..place(runs[0], made_at.unwrap_or(at)) };
+                let parting = Parting { kind: "value".into(), ..place(runs[0], made_at.unwrap_or(at)) };
+                let parting =
+                    parting.with_values(found, show, if partings.is_empty() { MAX_VALUES } else { FEW_VALUES });
                 match partings.first_mut() {
                     Some(first) => first.later.push(Parting { before: Vec::new(), ..parting }),
                     None => partings.push(parting),
@@ -218,24 +275,51 @@ pub fn find(runs: [&Sequence; 2], is_partial: [bool; 2], show: &[String]) -> (Ve
     (partings, 0)
 }
 
-/// The fields or items in which two values differ, where they have the same ones. Else the values whole.
-fn parts(name: &str, first: &str, other: &str) -> Vec<Difference> {
-    let split = |first: &str, other: &str| {
-        let (firsts, others) = (narrow(name, Some(other), first), narrow(name, Some(first), other));
-        let is_split = firsts.first().is_none_or(|(part, _)| part != name);
-        (is_split && firsts.iter().map(|(name, _)| name).eq(others.iter().map(|(name, _)| name)))
-            .then_some((firsts, others))
+/// For runs that fell out of step at `parted` by chance, as two tests do that loop a different number of times: the
+/// first step that only one of them ever takes, beside the other's most similar pass of the line that leads there.
+fn own_path(runs: [&Sequence; 2], parted: usize, show: &[String], noisy: &HashSet<String>) -> Option<Parting> {
+    let [own, other] = runs.map(|run| run.sites.iter().map(|site| (&site.spot.file.path, site.spot.line)));
+    if !own.eq(other) || runs[0].sites.first()?.spot.function.is_none() {
+        return None;
+    }
+    let step = |point: &Point| (point.site, point.line, point.moment);
+    let taken: [HashSet<_>; 2] = runs.map(|run| run.points.iter().map(step).collect());
+    let is_own =
+        |run: usize, at: usize| runs[run].points.get(at).is_some_and(|point| !taken[1 - run].contains(&step(point)));
+    if is_own(0, parted) || is_own(1, parted) {
+        return None;
+    }
+    // The other run is the suspect. A function that only one run calls has no line to compare.
+    let (run, at) = [1, 0].into_iter().find_map(|run| {
+        let is_comparable = |point: &Point| {
+            taken[1 - run].contains(&(point.site, runs[run].sites[point.site].spot.line, Moment::Begin))
+        };
+        let at = (parted..runs[run].points.len()).find(|at| is_own(run, *at) && is_comparable(&runs[run].points[*at]));
+        Some((run, at?))
+    })?;
+    let (sequence, opposite) = (runs[run], runs[1 - run]);
+    let deciding = last_of_call(sequence, at)?;
+    let point = &sequence.points[deciding];
+    let earlier = sequence.points[..=deciding].iter().filter(|earlier| earlier.number == point.number);
+    let state: Values = earlier.flat_map(|earlier| earlier.changes.iter().cloned()).collect();
+    let parting = Parting { kind: "branch".into(), only: Some(RUNS[run].into()), ..place(sequence, deciding) };
+
+    let mut states: HashMap<u64, Values> = HashMap::new();
+    let passes = opposite.points.iter().enumerate().filter_map(|(index, pass)| {
+        let values = states.entry(pass.number).or_default();
+        values.extend(pass.changes.iter().cloned());
+        let both = if run == 0 { [&state, &*values] } else { [&*values, &state] };
+        let is_wanted = |name: &String| !name.starts_with('(') && !noisy.contains(name);
+        (step(pass) == step(point)).then(|| (index, differing(both, is_wanted)))
+    });
+    let distance = |(_, found): &(usize, Vec<Difference>)| {
+        (found.iter().filter(|own| own.is_read_by(&parting.at.code)).count(), found.len())
     };
-    // Records at two addresses differ in every pointer, which would hide the fields that count.
-    let Some((firsts, others)) = split(first, other).or_else(|| split(&noise::blanked(first), &noise::blanked(other)))
-    else {
-        return vec![((name.into(), first.into()), (name.into(), other.into()))];
-    };
-    firsts
-        .into_iter()
-        .zip(others)
-        .filter(|((_, first), (_, other))| noise::blanked(first) != noise::blanked(other))
-        .collect()
+    let (closest, found) = passes.take(MAX_CANDIDATES).min_by_key(distance)?;
+    let next = opposite.points[closest + 1..].iter().find(|next| next.number == opposite.points[closest].number);
+    let mut then = vec![next_move(opposite, next)];
+    then.insert(run, next_move(sequence, sequence.points.get(at)));
+    Some(Parting { then, ..parting }.with_values(found, show, MAX_VALUES))
 }
 
 /// The point of the same call before this one.
@@ -243,13 +327,18 @@ fn last_of_call(sequence: &Sequence, at: usize) -> Option<usize> {
     sequence.points[..at].iter().rposition(|point| point.number == sequence.points[at].number)
 }
 
-fn branch(runs: [&Sequence; 2], at: usize, (first, other): (Values, Values)) -> Parting {
+fn branch(runs: [&Sequence; 2], at: usize) -> Parting {
     let then = runs.map(|run| next_move(run, run.points.get(at))).into();
     let reached = if runs[0].points.is_empty() { runs[1] } else { runs[0] };
     // Just after a nested call has returned, it is the caller's line that decides.
     let is_in_call = reached.points.get(at).is_some_and(|point| point.moment != Moment::Begin);
     let deciding = is_in_call.then(|| last_of_call(reached, at)).flatten().unwrap_or(at.saturating_sub(1));
-    Parting { kind: "branch".into(), first, other, then, ..place(reached, deciding) }
+    let parting = Parting { kind: "branch".into(), then, ..place(reached, deciding) };
+    match reached.points[deciding].moment {
+        // It was decided outside the call, so its lines say nothing.
+        Moment::Return | Moment::Raise => Parting { before: Vec::new(), hit: 1, ..parting },
+        _ => parting,
+    }
 }
 
 fn place(sequence: &Sequence, at: usize) -> Parting {

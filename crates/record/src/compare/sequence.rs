@@ -8,7 +8,7 @@ use crate::site::Site;
 
 const MAX_BYTES: usize = 24 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Moment {
     /// A line trace's sample, or a line of a call, about to run.
     Line,
