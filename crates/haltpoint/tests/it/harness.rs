@@ -334,17 +334,19 @@ impl Client {
         self.text("stop_debugging", json!({}));
     }
 
-    pub fn peak_megabytes(&self) -> u64 {
+    fn megabytes(&self, field: &str) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.server.id())).unwrap();
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:"))
-            .unwrap()
-            .trim()
-            .trim_end_matches(" kB")
-            .parse::<u64>()
-            .unwrap()
-            / 1024
+        let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        value.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
+    }
+
+    pub fn peak_megabytes(&self) -> u64 {
+        self.megabytes("VmHWM:")
+    }
+
+    /// Without the code, of which a debug build has 38 to 48 MB resident, by how the page cache happens to hold it.
+    pub fn peak_data_megabytes(&self) -> u64 {
+        self.peak_megabytes() - self.megabytes("RssFile:")
     }
 }
 

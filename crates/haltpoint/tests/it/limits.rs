@@ -46,12 +46,12 @@ fn everything_huge_at_once() {
         assert_eq!(client.call("inspect", json!({ "expressions": ["n"], "frame": 100 }))["values"]["n"], "100");
         let page = client.call("get_debug_output", json!({ "limit": 100_000 }));
         assert!(page["truncated"] == true && page["hasMore"] == true && page["cut"].is_null(), "{adapter}");
-        assert!(client.peak_megabytes() < 60, "{adapter}: {} MB", client.peak_megabytes());
+        assert!(client.peak_data_megabytes() < 20, "{adapter}: {} MB", client.peak_data_megabytes());
     }
 }
 
 #[test]
-fn a_million_hits_take_under_fifty_megabytes() {
+fn a_million_hits_take_under_twelve_megabytes_of_data() {
     let project = Project::with(&[("main.py", "for i in range(1_000_000):\n    pass  # HERE\n")]);
     let mut client = project.serve();
     assert_eq!(
@@ -60,7 +60,7 @@ fn a_million_hits_take_under_fifty_megabytes() {
             ["hits"],
         1_000_000
     );
-    assert!(client.peak_megabytes() < 50, "{} MB", client.peak_megabytes());
+    assert!(client.peak_data_megabytes() < 12, "{} MB", client.peak_data_megabytes());
 }
 
 #[test]
