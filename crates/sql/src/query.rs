@@ -11,7 +11,7 @@ use toolkit::{Call, Effect, Report, Tool, text};
 
 use crate::MAX_REPLY_BYTES;
 use crate::database::Database;
-use crate::guard::tokens;
+use crate::guard;
 use crate::lineage;
 use crate::pool::Pools;
 use crate::sheet::Sheet;
@@ -68,7 +68,7 @@ impl Tool for QueryDb {
 
     async fn run(&self, args: Args, call: &Call) -> Result<Rows> {
         let database = Database::find(args.connection.as_deref(), args.timeout_ms, call)?;
-        let (tokens, _) = tokens::split(args.sql.trim_start_matches('\u{feff}'), database.engine())?;
+        let (tokens, _) = guard::split(args.sql.trim_start_matches('\u{feff}'), database.engine())?;
         let mut sheet = Sheet::new(args.max_rows.unwrap_or(database.max_rows).min(MAX_ROWS), MAX_REPLY_BYTES);
         sheet.views = Views::named_in(&tokens);
         let mut sheet = database.run(&self.0, &args.sql, args.params, sheet).await?;

@@ -55,12 +55,17 @@ impl Statement {
     }
 }
 
-pub fn check(sql: &str, engine: Engine, read_only: bool) -> Result<Statement> {
+/// A caller's statement as [`tokens::split`] gives it, once it is known to be short enough for that.
+pub fn split(sql: &str, engine: Engine) -> Result<(Vec<Token>, usize)> {
     if sql.len() > MAX_SQL_BYTES || sql.contains('\0') {
         return Err(Problem::new("The SQL is over 1 MB or holds a NUL character", "Pass the data in params."));
     }
+    tokens::split(sql, engine)
+}
+
+pub fn check(sql: &str, engine: Engine, read_only: bool) -> Result<Statement> {
     let sql = sql.trim_start_matches('\u{feff}');
-    let (mut tokens, end) = tokens::split(sql, engine)?;
+    let (mut tokens, end) = split(sql, engine)?;
     while tokens.pop_if(|last| *last == Token::Sign(';')).is_some() {}
     let kind = kind(&tokens, engine)?;
     // A trigger's body has semicolons, and SQLite itself refuses whatever follows it.
