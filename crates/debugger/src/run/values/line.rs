@@ -98,6 +98,10 @@ impl Probe<'_> {
             } else {
                 self.children(variable.variables_reference, page, indexed.is_some()).await?
             };
+            // An adapter need not page, and then sends all from the first.
+            if indexed.is_none() && children.first().is_some_and(|first| matches!(first.name.as_str(), "0" | "[0]")) {
+                children.drain(..children.len().min(reach.start as usize));
+            }
             let is_cut = children.len() > reach.items;
             children.truncate(reach.items);
             // What a pointer to a plain value points at is not part of it.
