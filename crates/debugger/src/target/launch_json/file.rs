@@ -1,6 +1,8 @@
 //! Finds `launch.json`, and a configuration in it.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use host::config::parse_jsonc;
 use host::{Problem, RealPath, Result, files};
@@ -18,6 +20,9 @@ pub struct LaunchFile {
     /// The workspace folder.
     pub folder: PathBuf,
     content: Value,
+    /// These two are read when a variable first needs them.
+    settings: OnceLock<Option<Value>>,
+    defaults: OnceLock<HashMap<String, Option<String>>>,
 }
 
 impl LaunchFile {
@@ -53,7 +58,8 @@ impl LaunchFile {
         let path = folder.join(PATH);
         let text = read_utf8(&path)?;
         let content = host::bounds::check_settings(&text).and_then(|()| parse_jsonc(&text));
-        Ok(Self { folder: folder.into(), content: content.map_err(|why| faulty(&path, why))? })
+        let content = content.map_err(|why| faulty(&path, why))?;
+        Ok(Self { folder: folder.into(), content, settings: OnceLock::new(), defaults: OnceLock::new() })
     }
 
     fn list(&self, key: &str) -> impl Iterator<Item = &Map<String, Value>> {
@@ -86,13 +92,23 @@ impl LaunchFile {
 
     /// What an editor would offer when it asks for this input.
     pub fn default_input(&self, id: &str) -> Option<&str> {
-        self.list("inputs").find(|input| input.get("id").is_some_and(|own| own == id))?.get("default")?.as_str()
+        let index = || {
+            let mut defaults = HashMap::new();
+            for input in self.list("inputs") {
+                let text = |key| input.get(key)?.as_str().map(String::from);
+                if let Some(id) = text("id") {
+                    defaults.entry(id).or_insert(text("default"));
+                }
+            }
+            defaults
+        };
+        self.defaults.get_or_init(index).get(id)?.as_deref()
     }
 
     /// A setting of the workspace. An editor's own settings are out of reach.
     pub fn setting(&self, name: &str) -> Option<String> {
-        let settings = parse_jsonc(&files::read_text(&self.folder.join(".vscode/settings.json")).ok()?).ok()?;
-        super::keys::scalar(settings.get(name)?)
+        let read = || parse_jsonc(&files::read_text(&self.folder.join(".vscode/settings.json")).ok()?).ok();
+        super::keys::scalar(self.settings.get_or_init(read).as_ref()?.get(name)?)
     }
 }
 

@@ -2,10 +2,12 @@
 //!
 //! Variables are filled in as a key is read: one that only an editor can fill matters only in a key that is used.
 
+use host::bounds::MAX_SETTINGS_BYTES;
 use host::{Problem, Result};
 use serde_json::{Map, Value};
 
 use super::Scope;
+use super::variables::Unfilled;
 use crate::pattern;
 
 pub struct Keys<'a> {
@@ -64,7 +66,11 @@ impl<'a> Keys<'a> {
     }
 
     fn fill(&mut self, key: &str, text: &str) -> Result<String> {
-        self.scope.fill(text).map_err(|variable| {
+        self.scope.fill(text).map_err(|unfilled| {
+            let Unfilled::Missing(variable) = unfilled else {
+                let what = format!("has variables that stand for over {} MB, at `{key}`", MAX_SETTINGS_BYTES >> 20);
+                return self.problem(what, "Use fewer or shorter ones in launch.json.");
+            };
             let argument = match key {
                 _ if pattern!(r"^\$\{(file|relativeFile)").is_match(&variable) => "that file as `program`",
                 "processId" | "pid" => "`pid`",

@@ -2,10 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
+use host::bounds::MAX_SETTINGS_BYTES;
 use toolkit::Call;
 
 use super::{LaunchFile, Target};
 use crate::pattern;
+
+const FOLDER: &str = "${workspaceFolder}";
+const MAX_NOTES: usize = 20;
+
+pub enum Unfilled {
+    /// The first variable that has no value here.
+    Missing(String),
+    TooLong,
+}
 
 pub struct Scope<'a> {
     pub file: &'a LaunchFile,
@@ -14,24 +24,31 @@ pub struct Scope<'a> {
     pub open: Option<PathBuf>,
     pub uses_open: bool,
     pub notes: Vec<String>,
+    /// The bytes that a configuration's variables have stood for so far.
+    spent: usize,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(file: &'a LaunchFile, given: &Target, call: &'a Call) -> Self {
         let absolute = |path: &String| call.existing(path).unwrap_or(call.cwd.join(path)).components().collect();
-        Self { file, call, open: given.program.as_ref().map(absolute), uses_open: false, notes: Vec::new() }
+        let open = given.program.as_ref().map(absolute);
+        Self { file, call, open, uses_open: false, notes: Vec::new(), spent: 0 }
     }
 
-    /// The error is the first variable that has no value here.
-    pub fn fill(&mut self, text: &str) -> Result<String, String> {
-        let mut missing = None;
-        let filled = pattern!(r"\$\{([^{}:]+)(?::([^{}]*))?\}").replace_all(text, |found: &regex::Captures| {
-            self.value(&found[1], found.get(2).map(|argument| argument.as_str()), &found[0]).unwrap_or_else(|| {
-                missing.get_or_insert(found[0].to_owned());
-                String::new()
-            })
-        });
-        missing.map_or(Ok(filled.into_owned()), Err)
+    pub fn fill(&mut self, text: &str) -> Result<String, Unfilled> {
+        let (mut filled, mut done) = (String::new(), 0);
+        for found in pattern!(r"\$\{([^{}:]+)(?::([^{}]*))?\}").captures_iter(text) {
+            let written = found.get_match();
+            let value = self.value(&found[1], found.get(2).map(|argument| argument.as_str()), written.as_str());
+            self.spent += value.as_ref().map_or(0, String::len);
+            if self.spent > MAX_SETTINGS_BYTES {
+                return Err(Unfilled::TooLong);
+            }
+            filled += &text[done..written.start()];
+            filled += &value.ok_or_else(|| Unfilled::Missing(written.as_str().into()))?;
+            done = written.end();
+        }
+        Ok(filled + &text[done..])
     }
 
     fn value(&mut self, name: &str, argument: Option<&str>, written: &str) -> Option<String> {
@@ -42,7 +59,7 @@ impl<'a> Scope<'a> {
             ("input", Some(id)) => {
                 let note = format!("{written} took its default.");
                 let value = self.fill_folder(self.file.default_input(id)?.into());
-                self.notes.extend((!self.notes.contains(&note)).then_some(note));
+                self.notes.extend((self.notes.len() < MAX_NOTES && !self.notes.contains(&note)).then_some(note));
                 return value;
             }
             ("command" | "lineNumber" | "columnNumber" | "selectedText" | "execPath" | "defaultBuildTask", _) => {
@@ -65,7 +82,9 @@ impl<'a> Scope<'a> {
     }
 
     fn fill_folder(&self, text: String) -> Option<String> {
-        Some(text.replace("${workspaceFolder}", self.file.folder.to_str()?))
+        let folder = self.file.folder.to_str()?;
+        // With more, the text is past the limit anyway.
+        Some(text.replacen(FOLDER, folder, MAX_SETTINGS_BYTES / folder.len() + 1))
     }
 }
 
