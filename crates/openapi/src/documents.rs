@@ -1,11 +1,12 @@
 //! A spec's files, and the references between them.
 //!
 //! Each file is read once, through the scope, and each `$ref` is rewritten as `FILE NUMBER#POINTER`. Nothing is
-//! inlined, so cycles cost nothing. A reference that cannot be followed fails only whoever needs it.
+//! inlined, so cycles cost nothing. A reference that cannot be followed fails only whoever needs it. The last
+//! parse is kept for as long as its sources are unchanged.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use host::bounds::{self, MAX_PARTS};
 use host::scope::{Place, Scope};
@@ -14,6 +15,8 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+use crate::sources::Sources;
 
 const MAX_FILES: usize = 5000;
 const MAX_TOTAL_BYTES: usize = 64 << 20;
@@ -27,13 +30,18 @@ struct Document {
     content: Result<Value, String>,
 }
 
+type Parse = (Sources, Arc<[Document]>);
+
+static LAST: Mutex<Option<Arc<Parse>>> = Mutex::new(None);
+
 pub struct Documents {
-    files: Vec<Document>,
+    files: Arc<[Document]>,
     broken: Mutex<BTreeSet<String>>,
 }
 
 struct Loader<'a> {
     scope: &'a Scope,
+    sources: Sources,
     files: Vec<Document>,
     numbers: HashMap<PathBuf, usize>,
     unread: Vec<(usize, Place)>,
@@ -50,7 +58,7 @@ impl Loader<'_> {
         }
         let place = match is_remote {
             true => Err("references to URLs are not followed".into()),
-            false => self.scope.place(&path).map_err(|problem| problem.cause),
+            false => self.sources.place(self.scope, &path).map_err(|problem| problem.cause),
         };
         let number = match place {
             Ok(place) => self.add(place),
@@ -91,10 +99,10 @@ impl Loader<'_> {
     }
 
     fn read(&mut self, number: usize, place: &Place) -> Result<Value> {
-        let text = place.read_text()?;
+        let text = self.sources.read(place)?;
         self.bytes += text.len();
-        self.parts += bounds::parts(&text);
-        let mut value = parse(&text, place.path())
+        self.parts += bounds::parts(text);
+        let mut value = parse(text, place.path())
             .map_err(|why| Problem::new(format!("{} cannot be parsed: {why}", place.shown()), "Correct that file."))?;
         self.rewrite(&mut value, number, place.path());
         Ok(value)
@@ -144,9 +152,24 @@ impl Documents {
         if path.starts_with("http://") || path.starts_with("https://") {
             return Err(Problem::new("A spec is read from a file, not a URL", "Save it in the project first."));
         }
-        let mut loader =
-            Loader { scope, files: Vec::new(), numbers: HashMap::new(), unread: Vec::new(), bytes: 0, parts: 0 };
-        loader.add(scope.place(path)?);
+        let main = scope.place(path)?;
+        let last = lock(&LAST).clone();
+        let files = match last.filter(|last| last.0.are_unchanged(scope, &main)) {
+            Some(last) => last.1.clone(),
+            None => {
+                // Two large specs are not held at once.
+                *lock(&LAST) = None;
+                let parse = Arc::new(Self::parse_all(scope, main, path)?);
+                lock(&LAST).insert(parse).1.clone()
+            }
+        };
+        Ok(Self { files, broken: Mutex::default() })
+    }
+
+    fn parse_all(scope: &Scope, main: Place, path: &str) -> Result<Parse> {
+        let (sources, numbers) = (Sources::new(&main), HashMap::new());
+        let mut loader = Loader { scope, sources, files: Vec::new(), numbers, unread: Vec::new(), bytes: 0, parts: 0 };
+        loader.add(main);
         while let Some((number, place)) = loader.unread.pop() {
             if loader.files.len() > MAX_FILES || loader.bytes > MAX_TOTAL_BYTES || loader.parts > MAX_PARTS {
                 let cause = format!(
@@ -160,7 +183,7 @@ impl Documents {
                 content => content.map_err(|problem| problem.cause),
             };
         }
-        Ok(Self { files: loader.files, broken: Mutex::default() })
+        Ok((loader.sources, loader.files.into()))
     }
 
     pub fn root(&self) -> &Value {

@@ -13,6 +13,7 @@ mod pauses;
 mod reply;
 mod request;
 mod shapes;
+mod sources;
 mod spec;
 mod styles;
 

@@ -361,3 +361,35 @@ fn a_shell_gets_the_snapshot_of_a_paused_node_service() {
     project.shell(&go_on);
     assert_has(call(json!({ "requestId": "r1" })), &["200 OK", "\n\n/items/9?page=1"]);
 }
+
+#[test]
+fn a_kept_parse_gives_way_to_any_change_of_the_spec_or_of_what_it_refers_to() {
+    let (service, project) = (Recorder::ok(), Project::new());
+    let spec = |route: &str| {
+        let paths = format!("paths: {{{route}: {{$ref: item.yaml}}}}");
+        project.write("api.yaml", &format!("openapi: 3.0.3\nservers: [url: '{}']\n{paths}", service.origin));
+    };
+    spec("/a");
+    let mut client = project.serve_workspace(json!({}));
+    assert_has(client.error("call_api", args("op", json!({}))), &["item.yaml does not exist"]);
+    let mut sent = || {
+        client.call("call_api", args("op", json!({})));
+        service.last()
+    };
+    let item = project.root.join("item.yaml");
+    project.write("item.yaml", "get: {operationId: op}");
+    assert_has(sent() + &sent(), &["GET /a "]);
+
+    // With the size and the time that it had.
+    let modified = item.metadata().unwrap().modified().unwrap();
+    project.write("item.yaml", "put: {operationId: op}");
+    std::fs::File::open(&item).unwrap().set_modified(modified).unwrap();
+    assert_has(sent(), &["PUT /a "]);
+    spec("/b");
+    assert_has(sent(), &["PUT /b "]);
+
+    let outside = project.root.with_file_name("item.yaml");
+    std::fs::rename(&item, &outside).unwrap();
+    std::os::unix::fs::symlink(outside, item).unwrap();
+    assert_has(client.error("call_api", args("op", json!({}))), &["SCOPE_VIOLATION"]);
+}
