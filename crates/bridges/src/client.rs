@@ -1,6 +1,7 @@
 //! A bridge's end of one DAP connection: requests in, responses and events out.
 
 use dap::codec;
+use host::backlog;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::mpsc;
@@ -18,7 +19,7 @@ pub struct Request {
 
 /// The connection closes when the last copy is dropped.
 #[derive(Clone)]
-pub struct Client(mpsc::UnboundedSender<Value>);
+pub struct Client(backlog::Sender<Value>);
 
 impl Client {
     pub fn respond(&self, request: &Request, answer: Answer) {
@@ -28,11 +29,31 @@ impl Client {
             Ok(body) => response["body"] = body,
             Err(message) => (response["message"], response["body"]) = (message.into(), json!({})),
         }
-        let _ = self.0.send(response);
+        self.send(response);
     }
 
     pub fn event(&self, name: &str, body: Value) {
-        let _ = self.0.send(json!({ "type": "event", "event": name, "body": body }));
+        self.send(json!({ "type": "event", "event": name, "body": body }));
+    }
+
+    /// Tells the user something in the next reply.
+    pub fn note(&self, text: &str) {
+        self.event("output", json!({ "category": "important", "output": text }));
+    }
+
+    /// Ends the debug session with an error. Merely closing would read as the end of the program.
+    pub fn fail(&self, reason: &str) {
+        self.event(dap::FAILED, json!({ "reason": reason }));
+    }
+
+    /// A bridge awaits this before it takes more from its runtime, so that a flood slows the program down.
+    pub async fn room(&self) {
+        self.0.room().await;
+    }
+
+    fn send(&self, message: Value) {
+        let bytes = host::json::weight(&message);
+        self.0.send(message, bytes);
     }
 }
 
@@ -40,7 +61,7 @@ impl Client {
 pub fn pair() -> (DuplexStream, Client, Requests) {
     let (theirs, ours) = tokio::io::duplex(256 << 10);
     let (reader, mut writer) = tokio::io::split(ours);
-    let ((outbox, mut outgoing), (inbox, requests)) = (mpsc::unbounded_channel::<Value>(), mpsc::unbounded_channel());
+    let ((outbox, mut outgoing), (inbox, requests)) = (backlog::queue::<Value>(), mpsc::unbounded_channel());
     tokio::spawn(async move {
         let mut reader = BufReader::new(reader);
         while let Ok(mut message) = codec::read(&mut reader).await {

@@ -25,6 +25,7 @@ pub async fn read(stream: &mut (impl AsyncBufRead + Unpin)) -> Result<Value, Err
     if (count as u64) < length {
         return Err(Error::Closed);
     }
+    host::json::DEBUGGER.check(&body).map_err(|why| Error::Malformed(format!("a message is too large: {why}")))?;
     parse(&String::from_utf8_lossy(&body)).map_err(|error| Error::Malformed(format!("a message is not JSON ({error})")))
 }
 

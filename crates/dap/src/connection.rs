@@ -1,9 +1,13 @@
 //! One connection: requests matched to responses, and events queued in order.
+//!
+//! Responses come behind events, so reading never waits for the queue. It gives way to whoever empties that, and ends
+//! the connection if the queue fills all the same.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use host::{backlog, lock};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
@@ -15,6 +19,12 @@ use crate::{Error, Event, ReverseRequest, codec, from_body};
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Past this, the variables in a refusal are not filled in.
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
+/// Of events that wait to be handled, and of messages that wait for the adapter to read them.
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// The event by which a bridge ends its connection with a `reason`.
+pub const FAILED: &str = "haltpoint/failed";
+
+pub type Events = backlog::Receiver<Event>;
 
 #[derive(Default)]
 struct Ledger {
@@ -23,20 +33,19 @@ struct Ledger {
     closed: Option<Error>,
     /// How many times the stream has been handed over. Only the newest holder may use it.
     holder: u64,
-    publish: Option<mpsc::UnboundedSender<Event>>,
+    publish: Option<backlog::Sender<Event>>,
 }
 
 impl Ledger {
     fn tell(&self, event: Event) {
-        let _ = self.publish.as_ref().map(|publish| publish.send(event));
+        let _ = self.publish.as_ref().map(|publish| publish.send(event, 0));
     }
 }
 
 pub struct Connection {
     ledger: Arc<Mutex<Ledger>>,
     holder: u64,
-    outbox: mpsc::UnboundedSender<Vec<u8>>,
-    events: mpsc::WeakUnboundedSender<Event>,
+    outbox: backlog::Sender<Vec<u8>>,
     /// One request at a time: pydevd serves a queued request only after a 200 ms nap.
     turn: tokio::sync::Mutex<()>,
 }
@@ -50,17 +59,13 @@ impl Pending {
     }
 }
 
-fn lock(ledger: &Mutex<Ledger>) -> MutexGuard<'_, Ledger> {
-    ledger.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Connection {
     pub fn open(
         reader: impl AsyncRead + Send + Unpin + 'static,
         mut writer: impl AsyncWrite + Send + Unpin + 'static,
-    ) -> (Self, mpsc::UnboundedReceiver<Event>) {
+    ) -> (Self, Events) {
         let ledger = Arc::new(Mutex::new(Ledger::default()));
-        let (outbox, mut outgoing) = mpsc::unbounded_channel::<Vec<u8>>();
+        let (outbox, mut outgoing) = backlog::queue::<Vec<u8>>();
         tokio::spawn(async move {
             while let Some(bytes) = outgoing.recv().await {
                 if bytes.is_empty() || writer.write_all(&bytes).await.is_err() {
@@ -74,20 +79,16 @@ impl Connection {
         opened
     }
 
-    fn hold(
-        shared: &Arc<Mutex<Ledger>>,
-        ledger: &mut Ledger,
-        outbox: mpsc::UnboundedSender<Vec<u8>>,
-    ) -> (Self, mpsc::UnboundedReceiver<Event>) {
-        let (publish, events) = mpsc::unbounded_channel();
+    fn hold(shared: &Arc<Mutex<Ledger>>, ledger: &mut Ledger, outbox: backlog::Sender<Vec<u8>>) -> (Self, Events) {
+        let (publish, events) = backlog::queue();
         ledger.tell(Event::Disconnected(Error::Closed));
         ledger.holder += 1;
-        let (holder, own) = (ledger.holder, ledger.publish.insert(publish).downgrade());
-        (Self { ledger: shared.clone(), holder, outbox, events: own, turn: Default::default() }, events)
+        ledger.publish = Some(publish);
+        (Self { ledger: shared.clone(), holder: ledger.holder, outbox, turn: Default::default() }, events)
     }
 
     /// A new connection over the same stream, after which this one acts as closed. `None` while a request is open.
-    pub fn hand_over(&self) -> Option<(Self, mpsc::UnboundedReceiver<Event>)> {
+    pub fn hand_over(&self) -> Option<(Self, Events)> {
         let mut ledger = lock(&self.ledger);
         let is_idle = self.why_closed(&ledger).is_none() && ledger.waiting.is_empty();
         is_idle.then(|| Self::hold(&self.ledger, &mut ledger, self.outbox.clone()))
@@ -100,15 +101,31 @@ impl Connection {
     /// Closes our side, after all that has been sent.
     pub fn close(&self) {
         if lock(&self.ledger).holder == self.holder {
-            let _ = self.outbox.send(Vec::new());
+            self.outbox.send(Vec::new(), 0);
         }
     }
 
     /// Returns when every event that has come so far has been taken off the queue.
     pub async fn catch_up(&self) {
         let (marker, mut taken) = mpsc::channel(1);
-        let _ = self.events.upgrade().map(|events| events.send(Event::Marker(marker)));
+        self.tell_if_held(Event::Marker(marker));
         taken.recv().await;
+    }
+
+    fn tell_if_held(&self, event: Event) {
+        let ledger = lock(&self.ledger);
+        if ledger.holder == self.holder {
+            ledger.tell(event);
+        }
+    }
+
+    /// An adapter that reads nothing is sent no more, and so stays silent.
+    fn write(&self, message: &Value) {
+        if self.outbox.bytes() <= MAX_QUEUED_BYTES {
+            let bytes = codec::encode(message);
+            let length = bytes.capacity();
+            self.outbox.send(bytes, length);
+        }
     }
 
     pub fn respond(&self, request: &ReverseRequest, answer: Result<Value, String>) {
@@ -123,7 +140,7 @@ impl Connection {
             Ok(body) => response["body"] = body,
             Err(message) => response["message"] = message.into(),
         }
-        let _ = self.outbox.send(codec::encode(&response));
+        self.write(&response);
     }
 
     /// Sends at once, out of turn, for a response that is held back until later requests.
@@ -137,7 +154,7 @@ impl Connection {
             let seq = ledger.last_seq;
             ledger.waiting.insert(seq, answer);
             let request = json!({ "seq": seq, "type": "request", "command": command, "arguments": arguments });
-            let _ = self.outbox.send(codec::encode(&request));
+            self.write(&request);
         }
         Pending(response)
     }
@@ -159,21 +176,28 @@ async fn receive(reader: impl AsyncRead + Unpin, ledger: Arc<Mutex<Ledger>>) {
             Err(error) => break error,
         };
         let body = message.get_mut("body").map(Value::take).unwrap_or_default();
-        match message["type"].as_str() {
+        let bytes = || host::json::weight(message.get("arguments").unwrap_or(&body));
+        let (bytes, event) = match message["type"].as_str() {
             Some("response") => {
                 let waiter = message["request_seq"].as_i64().and_then(|seq| lock(&ledger).waiting.remove(&seq));
                 if let Some(waiter) = waiter {
                     let _ = waiter.send(answer_in(&message, body));
                 }
+                continue;
             }
-            Some("event") => {
-                if let Some(event) = Event::parse(message["event"].as_str().unwrap_or_default(), body) {
-                    lock(&ledger).tell(event);
-                }
+            Some("event") if message["event"] == FAILED => {
+                break Error::Excess(body["reason"].as_str().unwrap_or_default().into());
             }
-            Some("request") => drop(from_body(message).map(|request| lock(&ledger).tell(Event::Request(request)))),
-            _ => {}
+            Some("event") => (bytes(), Event::parse(message["event"].as_str().unwrap_or_default(), body)),
+            Some("request") => (bytes(), from_body(message).ok().map(Event::Request)),
+            _ => continue,
+        };
+        let Some((event, publish)) = event.zip(lock(&ledger).publish.clone()) else { continue };
+        if publish.bytes() > MAX_QUEUED_BYTES {
+            break Error::Excess(format!("it sent over {} MB of events ahead of an answer", MAX_QUEUED_BYTES >> 20));
         }
+        publish.send(event, bytes);
+        publish.give_way().await;
     };
     let mut ledger = lock(&ledger);
     for (_, waiter) in ledger.waiting.drain() {

@@ -7,7 +7,7 @@ mod connection;
 mod damage;
 mod types;
 
-pub use connection::{Connection, Pending, answer_in};
+pub use connection::{Connection, Events, FAILED, Pending, answer_in};
 pub use types::*;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -21,4 +21,7 @@ pub enum Error {
     Silent(String),
     #[error("the debugger broke the protocol: {0}")]
     Malformed(String),
+    /// The debugger or its runtime sent more than is taken.
+    #[error("{0}")]
+    Excess(String),
 }

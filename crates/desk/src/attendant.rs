@@ -40,7 +40,7 @@ impl Wire for WebSocket {
         loop {
             let message = self.recv().await.ok_or(io::ErrorKind::UnexpectedEof)?;
             if let Message::Text(text) = message.map_err(io::Error::other)? {
-                return Ok(serde_json::from_str(&text)?);
+                return Ok(host::json::REQUEST.parse(text.as_bytes())?);
             }
         }
     }
@@ -54,7 +54,12 @@ pub async fn serve(desk: Arc<Desk>, mut wire: impl Wire) -> io::Result<()> {
         tokio::select! {
             biased;
             Some(reply) = answers.next() => wire.tell(reply).await?,
-            request = wire.hear() => answers.push(answer(desk.clone(), request?)),
+            request = wire.hear() => match request {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    return wire.tell(json!({ "error": format!("The panel cannot read this request: {error}") })).await;
+                }
+                request => answers.push(answer(desk.clone(), request?)),
+            },
             Ok(()) = topics.changed() => {
                 let now = topics.borrow_and_update().clone();
                 wire.tell(json!({ "topics": news(&told, &now) })).await?;

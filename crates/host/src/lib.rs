@@ -2,6 +2,7 @@
 //! sockets. All per-OS code lives here, in `os`.
 
 pub mod audit;
+pub mod backlog;
 pub mod bounds;
 pub mod config;
 pub mod config_edit;
@@ -10,6 +11,7 @@ pub mod desk;
 pub mod dotenv;
 pub mod files;
 mod home;
+pub mod json;
 mod os;
 pub mod paths;
 pub mod peers;

@@ -34,7 +34,7 @@ impl Channel {
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let room = MAX_MESSAGE_BYTES.saturating_sub(self.line.len());
         (&mut self.stream).take(room as u64).read_until(b'\n', &mut self.line).await?;
-        Ok(serde_json::from_slice(&std::mem::take(&mut self.line))?)
+        Ok(crate::json::REPLY.parse(&std::mem::take(&mut self.line))?)
     }
 
     /// The bytes that follow the last message.

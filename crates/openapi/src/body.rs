@@ -24,6 +24,9 @@ pub fn preferred(body: &Body) -> Option<(&str, &Value)> {
 
 /// `given` is a value, or text. Text is sent as it is, unless it is a JSON object for a form.
 pub fn encode(given: &Value, asked_type: Option<&str>, takes: &Body, documents: &Documents) -> Result<Encoded> {
+    if let Some(text) = given.as_str().filter(|text| text.trim_start().starts_with(['{', '['])) {
+        toolkit::arguments::check_size(text, "body")?;
+    }
     let parsed = given.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
     let value = parsed.as_ref().unwrap_or(given);
     let (listed, schema) = preferred(takes).unwrap_or(("*/*", &Value::Null));

@@ -87,7 +87,8 @@ fn read_records(
     let (mut buffer, mut unfinished, mut has_started) = (vec![0; READ_BYTES], Vec::new(), false);
     while let Ok(count @ 1..) = mailbox.read(&mut buffer) {
         unfinished.extend_from_slice(&buffer[..count]);
-        let whole = unfinished.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+        let last_end = buffer[..count].iter().rposition(|byte| *byte == b'\n');
+        let whole = last_end.map_or(0, |at| unfinished.len() - count + at + 1);
         let mut listener = lock(listener);
         for record in String::from_utf8_lossy(&unfinished[..whole]).split_terminator('\n') {
             let mut fields = record.split(FIELD);

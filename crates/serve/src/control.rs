@@ -187,7 +187,14 @@ fn roots_for_shell(shell: &Caller, service: &Service) -> Vec<PathBuf> {
 
 async fn answer(mut channel: Channel, service: Service) -> std::io::Result<()> {
     channel.0.send(&Greeting { version: env!("CARGO_PKG_VERSION").into(), sessions: (service.sessions)() }).await?;
-    let (tool, args, mut caller) = match channel.0.receive().await? {
+    let request = match channel.0.receive().await {
+        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+            let problem = Problem::plain(format!("The server cannot read the call: {error}"));
+            return channel.0.send(&Outcome::failure(&problem, &Default::default(), false)).await;
+        }
+        request => request?,
+    };
+    let (tool, args, mut caller) = match request {
         Request::Call { tool, args, caller } => (tool, args, caller),
         Request::Join { session, opening } => {
             (service.join)(session, opening, channel.0.into_stream()).await;

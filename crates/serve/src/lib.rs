@@ -4,6 +4,7 @@ mod catalog;
 pub mod cli;
 pub mod control;
 pub mod feed;
+mod lines;
 pub mod mcp;
 pub mod plugins;
 pub mod web;

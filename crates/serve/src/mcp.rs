@@ -18,6 +18,7 @@ use rmcp::service::{NotificationContext, RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use toolkit::{Caller, Definition, Effect, Registry, schema};
 
+use crate::lines::Lines;
 use crate::{Service, catalog, plugins};
 use answered::{Answered, Key};
 use roots::{Roots, Told};
@@ -75,7 +76,8 @@ impl Server {
 
 /// Serves until the client closes our input.
 pub async fn serve_stdio(offer: Offer) -> Result<()> {
-    match Server::new(Arc::new(offer)).serve(rmcp::transport::io::stdio_pipes()).await {
+    let lines = Lines::new(rmcp::transport::io::stdio_pipes(), host::json::REQUEST);
+    match Server::new(Arc::new(offer)).serve(lines).await {
         Ok(running) => running.waiting().await.map(drop).context("The MCP server failed"),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(error).context("The client did not open an MCP connection"),

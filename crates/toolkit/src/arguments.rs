@@ -36,7 +36,11 @@ pub fn normalise(args: Map<String, Value>, schema: &Value, owner: &str) -> Resul
 
 fn coerce(value: Value, schema: &Value, name: &str) -> Result<Value> {
     let parsed = |text: &str| serde_json::from_str::<Value>(text).ok();
-    Ok(match (schema["type"].as_str().unwrap_or_default(), value) {
+    let kind = schema["type"].as_str().unwrap_or_default();
+    if let ("integer" | "boolean" | "array" | "object", Value::String(text)) = (kind, &value) {
+        check_size(text, name)?;
+    }
+    Ok(match (kind, value) {
         ("string", value @ (Value::Number(_) | Value::Bool(_))) => value.to_string().into(),
         ("string", Value::Array(items)) if schema["x-many"] == true && items.iter().all(Value::is_string) => {
             items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n").into()
@@ -59,6 +63,12 @@ fn coerce(value: Value, schema: &Value, name: &str) -> Result<Value> {
         },
         (_, value) => value,
     })
+}
+
+/// For an argument that came as text and is about to be parsed.
+pub fn check_size(json: &str, name: &str) -> Result<()> {
+    let refusal = |why| Problem::new(format!("{name} is too large: {why}"), "Send less in one call.");
+    host::json::REQUEST.check(json.as_bytes()).map_err(refusal)
 }
 
 /// The items that one string stands for: a JSON list, a list with commas where the schema allows it, or itself.

@@ -1,5 +1,6 @@
 //! What a tool is, and the one way that a call goes in and its result comes out.
 
+mod admission;
 pub mod arguments;
 mod definition;
 mod fit;

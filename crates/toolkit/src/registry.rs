@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use host::backlog::Backlog;
 use host::config::ConfigFiles;
 use host::{Env, Problem, Result};
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use tokio::sync::{OnceCell, RwLock, broadcast};
 use crate::definition::{Definition, Form};
 use crate::journal::Journal;
 use crate::secrets::Secrets;
-use crate::{Call, Record, text};
+use crate::{Call, Record, admission, text};
 
 const MAX_ERROR_BYTES: usize = 4000;
 /// The longest that a look may keep calls waiting.
@@ -86,6 +87,7 @@ pub struct Registry {
     provider: Option<Box<dyn Provider>>,
     provided: OnceCell<Provided>,
     journal: Journal,
+    in_progress: Backlog,
     /// Held during a look, so that no call moves a program while it is being read.
     looking: RwLock<()>,
 }
@@ -104,6 +106,7 @@ impl Registry {
             provider: None,
             provided: OnceCell::new(),
             journal,
+            in_progress: Backlog::default(),
             looking: RwLock::default(),
         }
     }
@@ -236,6 +239,7 @@ impl Registry {
                 entry.effect = definition.as_ref().ok().map(|definition| definition.effect);
             }
             let (call, definition, ()) = (call?, definition?, may_run?);
+            let _place = admission::admit(&self.in_progress, definition.effect, &args)?;
             drop(self.looking.read().await);
             definition.call(args, &call, &mut form).await
         };

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use debugger::session::Sessions;
 use editor::{About, Ask, Handed};
+use host::json::{DEBUGGER, REPLY, Scan};
 use host::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -87,9 +88,14 @@ pub async fn run(sessions: &Arc<Sessions>, registry: &Registry) -> Result<()> {
             if !(is_start && has_ended_line) {
                 continue;
             }
+            if let Err(why) = check_values(&line) {
+                let id = Scan::default().feed(&line).envelope().get("id").cloned();
+                id.into_iter().for_each(|id| window.tell(json!({ "id": id, "error": format!("Too large: {why}") })));
+                continue;
+            }
             let message =
                 dap::codec::parse(&String::from_utf8_lossy(&line)).context("Cannot read VS Code's message")?;
-            match message["kind"].as_str().is_some_and(|kind| kind.starts_with("debug.")) {
+            match is_about_debugging(&message) {
                 true => debugging.hear(serde_json::from_value(message).context("Cannot read VS Code's message")?),
                 false => drop(to_desk.send(message)),
             }
@@ -99,6 +105,18 @@ pub async fn run(sessions: &Arc<Sessions>, registry: &Registry) -> Result<()> {
         result = listen => result,
         result = desk::attend(registry.files(), &window, for_desk) => result,
     }
+}
+
+fn is_about_debugging(message: &Value) -> bool {
+    message["kind"].as_str().is_some_and(|kind| kind.starts_with("debug."))
+}
+
+/// What a debugger said may have more values than the desk takes.
+fn check_values(line: &[u8]) -> Result<(), String> {
+    REPLY.check(line).or_else(|why| match is_about_debugging(&Scan::default().feed(line).envelope()) {
+        true => DEBUGGER.check(line),
+        false => Err(why),
+    })
 }
 
 impl Debugging<'_> {

@@ -86,6 +86,7 @@ impl Session {
     /// Ends well when the client leaves, and with an error when the script does.
     async fn run(&mut self, mut requests: Requests) -> Outcome {
         loop {
+            self.client.room().await;
             let nudge = self.pausing.next_nudge.filter(|_| self.is_running);
             tokio::select! {
                 request = requests.recv() => match request {
@@ -171,6 +172,10 @@ impl Session {
     pub fn absorb(&mut self, packet: Option<Packet>) -> Outcome<Option<Node>> {
         match packet.ok_or("the script has ended")? {
             Packet::Response(response) => return Ok(Some(response)),
+            Packet::Excess(why) => {
+                self.client.fail(&why);
+                return Err(why);
+            }
             Packet::Resolved(breakpoint) => self.on_resolved(&breakpoint),
             Packet::Message(message) => match &message.head[..] {
                 [kind, id] if kind == "record" => {
@@ -196,6 +201,7 @@ impl Session {
             self.wire.send(batch).await;
             let wanted = responses.len() + batch.len();
             while responses.len() < wanted {
+                self.client.room().await;
                 let packet = self.wire.packets.recv().await;
                 responses.extend(self.absorb(packet)?);
             }

@@ -13,6 +13,7 @@ use crate::pattern;
 const MAX_PACKET_BYTES: usize = 128 << 20;
 const MAX_NESTING: usize = 32;
 const MAX_ELEMENTS: usize = 1_000_000;
+const MAX_ATTRIBUTES: usize = 2_000_000;
 const MAX_VALUES: usize = 1000;
 
 /// An XML element.
@@ -54,32 +55,31 @@ impl Node {
         Some(self.child("error")?.child("message").map(Node::text).unwrap_or_default())
     }
 
-    fn opened(tag: &BytesStart) -> Self {
+    /// Its attributes are taken out of `room`.
+    fn opened(tag: &BytesStart, room: &mut usize) -> Option<Self> {
         let mut attributes = tag.attributes();
-        let attributes = attributes.with_checks(false).map_while(Result::ok);
-        Self {
-            name: tag.name().0.into(),
-            attributes: attributes.map(|pair| (pair.key.0.into(), unescape(&pair.value))).collect(),
-            ..Self::default()
-        }
+        let attributes = attributes.with_checks(false).map_while(Result::ok).take(*room + 1);
+        let attributes: Vec<_> = attributes.map(|pair| (pair.key.0.into(), unescape(&pair.value))).collect();
+        *room = room.checked_sub(attributes.len())?;
+        Some(Self { name: tag.name().0.into(), attributes, ..Self::default() })
     }
 
     /// Xdebug declares Latin-1, but writes PHP's own bytes, which are mostly UTF-8.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let text = String::from_utf8_lossy(bytes);
         let (mut reader, mut open) = (quick_xml::Reader::from_str(&text), Vec::<Node>::new());
-        let mut elements = 0;
+        let (mut elements, mut room) = (0, MAX_ATTRIBUTES);
         while elements < MAX_ELEMENTS {
             let closed = match reader.read_event().ok()? {
                 Event::Start(tag) if open.len() < MAX_NESTING => {
-                    open.push(Self::opened(&tag));
+                    open.push(Self::opened(&tag, &mut room)?);
                     continue;
                 }
                 Event::CData(data) => {
                     open.last_mut()?.content += &*data;
                     continue;
                 }
-                Event::Empty(tag) => Self::opened(&tag),
+                Event::Empty(tag) => Self::opened(&tag, &mut room)?,
                 Event::End(_) => open.pop()?,
                 Event::Start(_) | Event::Eof => return None,
                 _ => continue,
@@ -123,6 +123,8 @@ pub enum Packet {
     Message(Message),
     /// A breakpoint whose file has been compiled.
     Resolved(Node),
+    /// The last one, when Xdebug has sent what is not taken.
+    Excess(String),
 }
 
 pub struct Wire {
@@ -140,8 +142,12 @@ impl Wire {
         tokio::spawn(async move {
             let mut reader = BufReader::with_capacity(64 << 10, reader);
             let forward = async {
-                while let Some(packet) = read_packet(&mut reader).await {
+                let mut excess = None;
+                while let Some(packet) = read_packet(&mut reader, &mut excess).await {
                     let _ = sender.send(packet).await;
+                }
+                if let Some(why) = excess {
+                    let _ = sender.send(Packet::Excess(format!("a packet from Xdebug {why}"))).await;
                 }
             };
             tokio::select! { () = forward => {}, () = sender.closed() => {} }
@@ -161,20 +167,29 @@ impl Wire {
     }
 }
 
-async fn read_node(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Node> {
+/// `excess` is told what is wrong with a packet that is past a limit.
+async fn read_node(reader: &mut BufReader<impl AsyncRead + Unpin>, excess: &mut Option<String>) -> Option<Node> {
     let (mut digits, mut body) = (Vec::new(), Vec::new());
     (&mut *reader).take(12).read_until(0, &mut digits).await.ok()?;
     let length: usize = str::from_utf8(digits.strip_suffix(&[0])?).ok()?.parse().ok()?;
-    let whole = Some(length).filter(|length| *length <= MAX_PACKET_BYTES)? + 1;
+    if length > MAX_PACKET_BYTES {
+        *excess = Some(format!("is over {} MB", MAX_PACKET_BYTES >> 20));
+        return None;
+    }
+    let whole = length + 1;
     body.reserve(whole.min(1 << 20));
     (&mut *reader).take(whole as u64).read_to_end(&mut body).await.ok()?;
-    Node::parse(body.get(..length)?)
+    let node = Node::parse(body.get(..length)?);
+    *excess = node.is_none().then(|| {
+        format!("is not XML of up to {MAX_NESTING} levels, {MAX_ELEMENTS} elements and {MAX_ATTRIBUTES} attributes")
+    });
+    node
 }
 
 /// Passes over what is of no use here, such as warnings and the program's own notifications.
-async fn read_packet(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Packet> {
+async fn read_packet(reader: &mut BufReader<impl AsyncRead + Unpin>, excess: &mut Option<String>) -> Option<Packet> {
     loop {
-        let mut node = read_node(reader).await?;
+        let mut node = read_node(reader, excess).await?;
         match (node.name.as_str(), node.get("name")) {
             ("init" | "response", _) => return Some(Packet::Response(node)),
             ("notify", "breakpoint_resolved") => return node.children.pop().map(Packet::Resolved),
@@ -185,7 +200,7 @@ async fn read_packet(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<P
                 let count: usize = fields.next()?.parse().ok().filter(|count| *count <= MAX_VALUES)?;
                 let mut message = Message { head: fields.map(Into::into).collect(), values: Vec::new() };
                 while message.values.len() < count {
-                    let mut next = read_node(reader).await?;
+                    let mut next = read_node(reader, excess).await?;
                     let is_value = next.get("name") == "user";
                     message.values.extend(next.children.pop().filter(|_| is_value));
                 }
@@ -256,7 +271,7 @@ mod tests {
     fn read_all(bytes: &[u8], chunk: usize) -> Vec<Node> {
         in_chunks(bytes, chunk, async |stream| {
             let (mut reader, mut nodes) = (BufReader::new(stream), Vec::new());
-            while let Some(node) = read_node(&mut reader).await {
+            while let Some(node) = read_node(&mut reader, &mut None).await {
                 nodes.push(node);
             }
             nodes

@@ -41,6 +41,10 @@ pub struct Breakpoints {
 }
 
 impl Breakpoints {
+    pub fn has_any_in_library(&self) -> bool {
+        self.by_path.iter().any(|(path, breakpoints)| is_library(path) && !breakpoints.is_empty())
+    }
+
     /// The files that have breakpoints, if none of those ever stops.
     pub fn only_traced_paths(&self) -> Option<impl Iterator<Item = &str>> {
         let is_trace = self.by_path.values().flatten().all(|breakpoint| breakpoint.wanted["record"].is_object());

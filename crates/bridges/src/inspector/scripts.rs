@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use host::files::MAX_TEXT_BYTES;
 use host::paths;
 use serde_json::{Value, json};
 
@@ -91,12 +92,27 @@ impl Session {
         } else {
             path = source_map::resolve(&url, &path);
             match (host::files::read_text(path.as_ref()), &self.origin) {
+                _ if std::fs::metadata(&path).is_ok_and(|file| file.len() > MAX_TEXT_BYTES) => {
+                    return self.tell_of_unused_map(&path);
+                }
                 (Err(_), Origin::Remote) => self.ask("read", json!([path])).await.ok().map(|json| text(&json).into()),
                 (read, _) => read.ok(),
             }
         };
         if let Some(script) = self.scripts.by_id.get_mut(id) {
             script.map = json.and_then(|json| SourceMap::parse(&json, &path));
+        }
+    }
+
+    fn tell_of_unused_map(&self, path: &str) {
+        // Nobody misses a library's map unless they break in a library.
+        if !is_library(path) || self.breakpoints.has_any_in_library() {
+            self.client.note(&format!(
+                "The source map {} is over {} MB and was not used, so places in its script are those of the generated \
+                code. Build it without the sources' text (esbuild: --sources-content=false), or in smaller bundles.",
+                paths::file_name(path),
+                MAX_TEXT_BYTES >> 20
+            ));
         }
     }
 

@@ -18,7 +18,7 @@ use super::profile::Profiling;
 use super::scripts::{Scripts, is_library};
 use super::steps::Step;
 use super::stops::{Pausing, Stop};
-use super::wire::{Thread, UNBLOCKED, Wire};
+use super::wire::{FAILED, Thread, UNBLOCKED, Wire};
 use super::{Origin, number, text};
 use crate::client::{Answer, Client, Requests};
 
@@ -104,6 +104,7 @@ pub async fn serve(
         records,
     };
     let farewell = loop {
+        session.client.room().await;
         let alarm = session.next_alarm();
         tokio::select! {
             biased;
@@ -111,6 +112,10 @@ pub async fn serve(
             event = events.recv() => match event {
                 Some((name, _)) if name == "NodeRuntime.waitingForDisconnect" => {
                     session.send_samples().await;
+                    break None;
+                }
+                Some((name, reason)) if name == FAILED => {
+                    session.client.fail(text(&reason));
                     break None;
                 }
                 Some((name, params)) => session.on_event(&name, params).await,

@@ -8,20 +8,21 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
+use host::json::{self, DEBUGGER, Scan};
 use host::will::{Ends, Will};
-use host::{Context, Result, lock};
+use host::{Context, Result, backlog, lock};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
-use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
+use tokio_tungstenite::tungstenite::{Error, Message};
 
 use crate::client::Answer;
 
-/// A script's source map can be inside a message.
+/// Also of the events that wait to be handled. A script's source map can be inside one.
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// A heap profile nests twice for each of up to 128 frames, which is more than serde_json takes by default.
 const MAX_NESTING: usize = 300;
@@ -29,9 +30,11 @@ const MAX_NESTING: usize = 300;
 const BLOCKED_AFTER: Duration = Duration::from_millis(400);
 /// The event that follows when a thread that was blocked answers again.
 pub const UNBLOCKED: &str = "unblocked";
+/// The last event of a thread that sent too much, with the reason.
+pub const FAILED: &str = "failed";
 const GONE: &str = "the program has ended";
 
-pub type Events = mpsc::UnboundedReceiver<(String, Value)>;
+pub type Events = backlog::Receiver<(String, Value)>;
 
 /// A process's main thread, or a worker.
 pub struct Thread {
@@ -46,7 +49,7 @@ struct Ledger {
     last_id: u64,
     waiting: HashMap<u64, oneshot::Sender<Answer>>,
     /// Taken when the thread has gone.
-    events: Option<mpsc::UnboundedSender<(String, Value)>>,
+    events: Option<backlog::Sender<(String, Value)>>,
 }
 
 #[derive(Clone)]
@@ -58,7 +61,7 @@ pub struct Wire {
 
 impl Wire {
     fn new(socket: mpsc::UnboundedSender<Option<String>>, worker_id: Option<String>) -> (Self, Events) {
-        let (sender, events) = mpsc::unbounded_channel();
+        let (sender, events) = backlog::queue();
         let ledger = Arc::new(Mutex::new(Ledger { events: Some(sender), ..Ledger::default() }));
         (Self { ledger, socket, worker_id }, events)
     }
@@ -117,7 +120,38 @@ impl Wire {
             (None, Some(method)) => method.to_owned(),
             (None, None) => return,
         };
-        let _ = ledger.events.as_ref().map(|events| events.send((event, message["params"].take())));
+        let Some(events) = &ledger.events else { return };
+        if events.bytes() > MAX_MESSAGE_BYTES {
+            drop(ledger);
+            return self.fail(&format!("Node sent over {} MB of events ahead of an answer", MAX_MESSAGE_BYTES >> 20));
+        }
+        let bytes = json::weight(&message["params"]);
+        events.send((event, message["params"].take()), bytes);
+    }
+
+    /// An answer with too many values fails its call, and such an event the thread.
+    fn read(&self, bytes: &[u8]) -> Option<Value> {
+        let Err(why) = DEBUGGER.check(bytes) else { return parse(bytes) };
+        let why = format!("a message from Node is too large: {why}");
+        match Scan::default().feed(bytes).envelope().get("id") {
+            Some(id) => return Some(json!({ "id": id, "error": { "message": why } })),
+            // It may have told of a pause, which would then last for ever.
+            None => self.fail(&why),
+        }
+        None
+    }
+
+    async fn give_way(&self) {
+        let events = lock(&self.ledger).events.clone();
+        if let Some(events) = events {
+            events.give_way().await;
+        }
+    }
+
+    fn fail(&self, why: &str) {
+        let Ledger { waiting, events, .. } = std::mem::take(&mut *lock(&self.ledger));
+        waiting.into_values().for_each(|sender| drop(sender.send(Err(why.into()))));
+        events.into_iter().for_each(|events| events.send((FAILED.into(), why.into()), 0));
     }
 
     fn end(&self) {
@@ -152,8 +186,14 @@ pub async fn connect(address: &str, path: &str, is_attached: bool) -> Result<mps
             }
         };
         let reading = async {
-            while let Some(Ok(message)) = stream.next().await {
-                route(&message.into_data(), &wire, &mut workers, &found);
+            loop {
+                match stream.next().await {
+                    Some(Ok(message)) => route(&message.into_data(), &wire, &mut workers, &found).give_way().await,
+                    Some(Err(Error::Capacity(_))) => {
+                        return wire.fail(&format!("a message from Node is over {} MB", MAX_MESSAGE_BYTES >> 20));
+                    }
+                    _ => return,
+                }
             }
         };
         tokio::select! { () = writing => {}, () = reading => {} }
@@ -191,7 +231,8 @@ fn parse(bytes: &[u8]) -> Option<Value> {
         });
         let mut reader = serde_json::Deserializer::from_str(&mended);
         reader.disable_recursion_limit();
-        (nesting(&mended) <= MAX_NESTING).then(|| Value::deserialize(&mut reader).ok())?
+        (Scan::default().feed(mended.as_bytes()).deepest <= MAX_NESTING)
+            .then(|| Value::deserialize(&mut reader).ok())?
     };
     // Whoever waits for an answer must hear that it was lost.
     let lost = || {
@@ -201,23 +242,14 @@ fn parse(bytes: &[u8]) -> Option<Value> {
     serde_json::from_slice(bytes).ok().or_else(mend).or_else(lost).filter(Value::is_object)
 }
 
-fn nesting(json: &str) -> usize {
-    let (mut depth, mut deepest, mut in_string, mut bytes) = (0usize, 0, false, json.bytes());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => _ = bytes.next(),
-            b'[' | b'{' if !in_string => depth += 1,
-            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        deepest = deepest.max(depth);
-    }
-    deepest
-}
-
-fn route(bytes: &[u8], main: &Wire, workers: &mut HashMap<String, Wire>, found: &mpsc::UnboundedSender<Thread>) {
-    let Some(message) = parse(bytes) else { return };
+/// Gives the thread that the message was for.
+fn route(
+    bytes: &[u8],
+    main: &Wire,
+    workers: &mut HashMap<String, Wire>,
+    found: &mpsc::UnboundedSender<Thread>,
+) -> Wire {
+    let Some(message) = main.read(bytes) else { return main.clone() };
     let params = &message["params"];
     let id = params["sessionId"].as_str().unwrap_or_default();
     match message["method"].as_str().unwrap_or_default() {
@@ -227,12 +259,15 @@ fn route(bytes: &[u8], main: &Wire, workers: &mut HashMap<String, Wire>, found: 
             let _ = found.send(Thread { wire, events, worker: Some(params["workerInfo"].clone()) });
         }
         "NodeWorker.receivedMessageFromWorker" => {
-            let inner = params["message"].as_str().and_then(|text| parse(text.as_bytes()));
-            workers.get(id).into_iter().zip(inner).for_each(|(wire, inner)| wire.receive(inner));
+            if let Some((worker, text)) = workers.get(id).zip(params["message"].as_str()) {
+                worker.read(text.as_bytes()).into_iter().for_each(|inner| worker.receive(inner));
+                return worker.clone();
+            }
         }
         "NodeWorker.detachedFromWorker" => workers.remove(id).iter().for_each(Wire::end),
         _ => main.receive(message),
     }
+    main.clone()
 }
 
 #[cfg(test)]

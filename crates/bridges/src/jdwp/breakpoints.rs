@@ -233,7 +233,7 @@ impl Session {
                     Ok(true) => {}
                     Err(why) => {
                         let output = format!("The condition {condition} failed, so it stopped: {why}");
-                        self.client.event("output", json!({ "category": "important", "output": output }));
+                        self.client.note(&output);
                     }
                 }
             }

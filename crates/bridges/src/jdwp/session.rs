@@ -19,11 +19,13 @@ use super::scope::Scope;
 use super::sources::Paths;
 use super::vm::Vm;
 use super::watches::Watches;
-use super::wire::{Batches, Wire};
+use super::wire::{Batches, FLOODED, Wire};
 use crate::client::{Client, Requests};
 
 /// Other threads' breakpoints wait this long for a step, which may need a lock that one of them holds.
 const STEP_HEAD_START: Duration = Duration::from_millis(300);
+/// Each as a rule holds a thread.
+const MAX_BACKLOG: usize = 100_000;
 
 pub struct Session {
     pub vm: Arc<Vm>,
@@ -85,6 +87,10 @@ impl Session {
             notes: HashSet::new(),
         };
         loop {
+            if session.backlog.len() > MAX_BACKLOG || session.vm.wire.is_flooded() {
+                break session.client.fail(FLOODED);
+            }
+            session.client.room().await;
             let (due, wakes_at) = session.next_in_backlog();
             tokio::select! {
                 biased;
@@ -144,7 +150,7 @@ impl Session {
     /// Tells the user something, once.
     pub fn note(&mut self, text: String) {
         if self.notes.insert(text.clone()) {
-            self.client.event("output", json!({ "category": "important", "output": text }));
+            self.client.note(&text);
         }
     }
 

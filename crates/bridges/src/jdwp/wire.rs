@@ -3,18 +3,21 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use host::lock;
+use host::{backlog, lock};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 
-use super::events::Batch;
+use super::events::{Batch, Event};
 use super::packet::{Id, In, Out, Outcome};
 
 const HANDSHAKE: &[u8; 14] = b"JDWP-Handshake";
 const HEADER: usize = 11;
-/// The rest of a longer packet is dropped, so that one huge string fails alone.
+/// A longer packet is dropped, so that one huge string fails alone.
 const MAX_PACKET: u64 = 32 << 20;
+/// Of events that wait to be handled. Most hold their thread, so a sound JVM never comes near it.
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+pub const FLOODED: &str = "the JVM sent more events than can be kept waiting";
 const GONE: &str = "the JVM has gone";
 
 /// A command set, and a command in it.
@@ -25,7 +28,7 @@ pub const SUSPEND_THREAD: Command = Command(11, 2);
 pub const RESUME_THREAD: Command = Command(11, 3);
 const ID_SIZES: Command = Command(1, 7);
 
-pub type Batches = mpsc::UnboundedReceiver<Batch>;
+pub type Batches = backlog::Receiver<Batch>;
 
 #[derive(Default)]
 struct State {
@@ -35,7 +38,8 @@ struct State {
     calling: HashSet<Id>,
     /// Both go when the connection does.
     outbox: Option<mpsc::UnboundedSender<Vec<u8>>>,
-    batches: Option<mpsc::UnboundedSender<Batch>>,
+    batches: Option<backlog::Sender<Batch>>,
+    is_flooded: bool,
 }
 
 #[derive(Clone)]
@@ -49,7 +53,7 @@ impl Wire {
         if greeted.is_err() || greeting != *HANDSHAKE {
             return Err("it does not answer as a JVM's debug agent does".into());
         }
-        let ((outbox, mut outgoing), (batches, incoming)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let ((outbox, mut outgoing), (batches, incoming)) = (mpsc::unbounded_channel(), backlog::queue());
         let wire =
             Self(Arc::new(Mutex::new(State { outbox: Some(outbox), batches: Some(batches), ..State::default() })));
         let own = wire.clone();
@@ -76,7 +80,13 @@ impl Wire {
     }
 
     pub fn close(&self) {
-        *lock(&self.0) = State::default();
+        let mut state = lock(&self.0);
+        *state = State { is_flooded: state.is_flooded, ..State::default() };
+    }
+
+    /// Whether the connection was closed for too many events.
+    pub fn is_flooded(&self) -> bool {
+        lock(&self.0).is_flooded
     }
 
     pub fn send(&self, Command(set, command): Command, data: Out) -> impl Future<Output = Outcome<In>> + use<> {
@@ -105,20 +115,27 @@ impl Wire {
 
     /// Puts a batch among the JVM's own.
     pub fn deliver(&self, batch: Batch) {
-        let _ = lock(&self.0).batches.as_ref().map(|batches| batches.send(batch));
+        let bytes = batch.events.capacity() * size_of::<Event>();
+        let _ = lock(&self.0).batches.as_ref().map(|batches| batches.send(batch, bytes));
     }
 
     async fn receive(&self, reader: &mut (impl AsyncRead + Unpin)) -> Option<()> {
         let length = u64::from(reader.read_u32().await.ok()?).checked_sub(HEADER as u64)?;
         let (id, flags, code) =
             (reader.read_u32().await.ok()?, reader.read_u8().await.ok()?, reader.read_u16().await.ok()?);
-        let mut bytes = vec![0; usize::try_from(length.min(MAX_PACKET)).ok()?];
-        reader.read_exact(&mut bytes).await.ok()?;
+        let mut bytes = Vec::new();
         if length > MAX_PACKET {
-            tokio::io::copy(&mut reader.take(length - MAX_PACKET), &mut tokio::io::sink()).await.ok()?;
+            tokio::io::copy(&mut reader.take(length), &mut tokio::io::sink()).await.ok()?;
+        } else {
+            bytes.resize(usize::try_from(length).ok()?, 0);
+            reader.read_exact(&mut bytes).await.ok()?;
         }
         if flags & 0x80 != 0 {
-            let answer = if code == 0 { Ok(In::new(bytes)) } else { Err(refusal(code)) };
+            let answer = match code {
+                0 if length > MAX_PACKET => Err(format!("the JVM's answer is too large: over {} MB", MAX_PACKET >> 20)),
+                0 => Ok(In::new(bytes)),
+                _ => Err(refusal(code)),
+            };
             let _ = lock(&self.0).waiting.remove(&id).map(|reply| reply.send(answer));
             return Some(());
         }
@@ -132,7 +149,15 @@ impl Wire {
             }
         }
         self.deliver(batch);
-        Some(())
+        let Some(batches) = lock(&self.0).batches.clone() else { return Some(()) };
+        batches.give_way().await;
+        if batches.bytes() <= MAX_QUEUED_BYTES {
+            return Some(());
+        }
+        let mut state = lock(&self.0);
+        state.is_flooded = true;
+        state.waiting.drain().for_each(|(_, reply)| drop(reply.send(Err(FLOODED.into()))));
+        None
     }
 }
 

@@ -26,7 +26,7 @@ pub async fn converse(bench: &impl Workbench, messages: impl Stream<Item = Strin
     loop {
         let message = tokio::select! {
             message = messages.next() => match message {
-                Some(message) => serde_json::from_str::<Value>(&message),
+                Some(message) => host::json::REQUEST.parse::<Value>(message.as_bytes()),
                 None => return,
             },
             Some((id, response)) = running.next() => {
@@ -41,9 +41,12 @@ pub async fn converse(bench: &impl Workbench, messages: impl Stream<Item = Strin
                 continue;
             }
         };
-        let Ok(message) = message else {
-            send(failure(&Value::Null, PARSE_ERROR, "The message is not JSON"));
-            continue;
+        let message = match message {
+            Ok(message) => message,
+            Err(error) => {
+                send(failure(&Value::Null, PARSE_ERROR, &format!("The message cannot be read as JSON: {error}")));
+                continue;
+            }
         };
         match (message["method"].as_str(), message.get("id").cloned()) {
             (Some("notifications/initialized"), None) => is_ready = true,

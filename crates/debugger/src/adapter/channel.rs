@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use bridges::{Opening, Running};
-use dap::{Connection, Event};
+use dap::{Connection, Events};
 use host::ports::OwnListener;
 use host::process::{Launch, Supervised, pipe_from_child, pipe_to_child};
 use host::will::Ends;
@@ -21,7 +21,7 @@ use crate::pattern;
 
 pub struct Opened {
     pub dap: Connection,
-    pub events: UnboundedReceiver<Event>,
+    pub events: Events,
     /// Copies of the reading and the writing end, where the system has them.
     pub handles: Option<Ends>,
 }

@@ -8,15 +8,17 @@ use dap::Event;
 use host::process::Exit;
 use host::{Problem, lock};
 use serde_json::json;
-use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::placement::{FIELD, RECORD};
 use super::{End, Link, Process, Run, is_true, parse_address};
 use crate::breakpoints::{Action, Hit};
 use crate::pattern;
 
+/// Of the events that are read ahead at a stop, and of the breakpoints that an adapter tells of before they are known.
+const MAX_HELD: usize = 10_000;
+
 impl Run {
-    pub(super) async fn pump(self: Arc<Self>, link: Arc<Link>, mut events: UnboundedReceiver<Event>) {
+    pub(super) async fn pump(self: Arc<Self>, link: Arc<Link>, mut events: dap::Events) {
         // Of a program that we started, the process itself tells the end.
         let tells_end = || {
             link.is_root
@@ -40,8 +42,8 @@ impl Run {
                 Event::Request(request) => drop(tokio::spawn(self.clone().on_request(link.clone(), request))),
                 Event::Breakpoint(said) => match said.id.map(|id| (id, lock(&link.owners).get(&id).cloned())) {
                     Some((_, Some(owners))) => self.bind(&owners, &said),
-                    Some((id, None)) => drop(lock(&link.early).insert(id, said)),
-                    None => {}
+                    Some((id, None)) if lock(&link.early).len() < MAX_HELD => drop(lock(&link.early).insert(id, said)),
+                    _ => {}
                 },
                 Event::Stopped(first) if self.counts(&first) => {
                     // The program has its input open by now, and the file may hold secrets.
@@ -49,6 +51,7 @@ impl Run {
                     // Threads that stop together send an event each. One round trip later they are all here.
                     let mut stops = vec![self.read_stop(&link, first).await];
                     while !self.is_lent()
+                        && stops.len() + backlog.len() < MAX_HELD
                         && let Ok(event) = events.try_recv()
                     {
                         match event {

@@ -2,7 +2,11 @@
 //!
 //! The caps are the kernel's, so load does not move them. Work that grows with the square of these inputs takes hours.
 
-use std::io::{Read, Write};
+mod floods;
+mod messages;
+mod runtimes;
+
+use std::io::Write;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -12,15 +16,36 @@ use crate::harness::*;
 const MB: usize = 1 << 20;
 
 fn capped(project: &Project) -> Command {
+    capped_at(project, 256)
+}
+
+fn capped_at(project: &Project, megabytes: usize) -> Command {
     let mut command = project.command("sh");
-    command.args(["-c", r#"ulimit -d 262144 && ulimit -t 120 && exec "$0" "$@""#, BINARY]);
+    command.args(["-c", &format!(r#"ulimit -d {} && ulimit -t 120 && exec "$0" "$@""#, megabytes << 10), BINARY]);
     command
 }
 
 fn serve(project: &Project, flags: &[&str]) -> Client {
-    let mut client = Client::open(capped(project).args(["serve", "--tools", "debug,workspace"]).args(flags));
+    serve_at(project, 256, flags)
+}
+
+fn serve_at(project: &Project, megabytes: usize, flags: &[&str]) -> Client {
+    let mut command = capped_at(project, megabytes);
+    let mut client = Client::open(command.args(["serve", "--tools", "debug,workspace"]).args(flags));
     client.max_reply_bytes = 48_000;
     client
+}
+
+/// A project whose `c.json` gives `main.toy` to a scripted adapter.
+fn with_adapter(script: &str, fault: &str) -> Project {
+    let script = repository().join("crates/haltpoint/tests/peers").join(script);
+    let toy = json!({ "command": "python3", "args": [script, fault], "extensions": [".toy"] });
+    Project::with(&[("main.toy", "x\n"), ("c.json", &json!({ "adapters": { "toy": toy } }).to_string())])
+}
+
+#[track_caller]
+fn assert_alive(client: &mut Client) {
+    assert_has(client.text("echo_test", json!({ "message": "alive" })), &["alive"]);
 }
 
 /// Writes `start`, then twice the memory cap with no line end, unless the reader leaves first.
@@ -111,44 +136,109 @@ fn a_small_file_cannot_expand_without_end() {
 }
 
 #[test]
-fn endless_standard_input_is_refused() {
-    let project = Project::new();
-    assert_has(refusal(&project, &["call", "echo_test", "-"], r#"{"message":""#), &["over 16 MB"]);
-    assert_has(refusal(&project, &["hook", "stop"], r#"{"prompt":""#), &["over 16 MB"]);
-    write_huge(&project, "t.json", "");
-    let input = json!({ "session_id": "s", "transcript_path": project.root.join("t.json") });
-    assert_has(refusal(&project, &["hook", "stop"], &input.to_string()), &["t.json", "over 64 MB"]);
-}
-
-#[test]
-fn a_server_outlives_an_endless_line_from_its_client_or_on_its_socket() {
-    let project = Project::new();
+fn aliases_of_aliases_and_an_editors_variables_cannot_either() {
+    let levels: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+    let project = Project::with(&[
+        ("a.yaml", &format!("a0: &a0 [0, 0]\n{levels}")),
+        ("main.py", ""),
+        (".vscode/settings.json", &json!({ "long": "x".repeat(MB / 4) }).to_string()),
+    ]);
     let mut client = serve(&project, &[]);
-    let mut input = client.server.stdin.as_ref().unwrap();
-    flood(input, r#"{"jsonrpc":"2.0","id":77,"method":"ping","params":{"x":""#).unwrap();
-    writeln!(input, r#""}}}}"#).unwrap();
-    assert_eq!(client.response(77)["error"]["code"], -32600);
+    assert_has(client.error("parse_openapi", json!({ "path": "a.yaml" })), &["a.yaml", "budget"]);
 
-    let mut entries = std::fs::read_dir(project.state().join("run")).unwrap().map(|entry| entry.unwrap().path());
-    let socket = entries.find(|path| path.extension().is_some_and(|end| end == "sock")).unwrap();
-    let mut stream = std::os::unix::net::UnixStream::connect(socket).unwrap();
-    stream.read_exact(&mut [0]).unwrap();
-    assert!(flood(stream, r#"{"tool":""#).is_err());
-    assert_has(client.text("echo_test", json!({ "message": "alive" })), &["alive"]);
+    let inputs = [json!({ "id": "folders", "default": "${workspaceFolder}".repeat(10_000) })];
+    let mut start = |variable: &str| {
+        let run = json!({ "name": "run", "type": "debugpy", "request": "launch", "program": "main.py",
+            "args": vec![variable; 20_000] });
+        project.write(".vscode/launch.json", &json!({ "configurations": [run], "inputs": inputs }).to_string());
+        client.error("start_debugging", json!({ "configurationName": "run" }))
+    };
+    for variable in ["${config:long}", "${input:folders}"] {
+        assert_has(start(variable), &["stand for over 1 MB", "`args`"]);
+    }
 }
 
 #[test]
-fn an_adapter_that_sends_too_much_fails_only_its_own_session() {
-    let script = repository().join("crates/haltpoint/tests/peers/scripted_adapter.py");
-    for (fault, why) in [("garbles", "limit of 64 MB"), ("nests", "recursion limit"), ("babbles", "no Content-Length")]
-    {
-        let toy = json!({ "command": "python3", "args": [script, fault], "extensions": [".toy"] });
-        let project =
-            Project::with(&[("main.toy", "x\n"), ("c.json", &json!({ "adapters": { "toy": toy } }).to_string())]);
-        let mut client = serve(&project, &["--config", "c.json"]);
-        assert_has(client.error("start_debugging", json!({ "program": "main.toy" })), &[why]);
-        client.text("get_debug_status", json!({}));
+fn a_spec_is_refused_for_what_its_files_add_up_to() {
+    for (count, text) in [(5001, "{}".into()), (6, "x".repeat(15 * MB)), (3, "x,".repeat(MB))] {
+        let project = Project::with(&[("0.json", &text)]);
+        (1..count).for_each(|n| {
+            std::fs::hard_link(project.root.join("0.json"), project.root.join(format!("{n}.json"))).unwrap()
+        });
+        let parts: Vec<_> = (0..count).map(|n| json!({ "$ref": format!("{n}.json") })).collect();
+        project.write("a.json", &json!({ "openapi": "3.0.3", "x-parts": parts }).to_string());
+        let why = serve(&project, &[]).error("parse_openapi", json!({ "path": "a.json" }));
+        assert_has(why, &["over 5000 files, 64 MB, or 2000000 lines and items"]);
     }
+}
+
+#[test]
+fn a_dump_of_too_many_threads_and_a_long_statement_are_refused() {
+    let databases = json!({ "databases": { "default": { "url": "sqlite://empty.db" } } });
+    let project = Project::with(&[("empty.db", ""), ("c.json", &databases.to_string())]);
+    // The header, and a directory whose one stream is the list of threads.
+    let (threads, size) = (16_385, 4 + 48 * 16_385);
+    let words = [u32::from_le_bytes(*b"MDMP"), 0xa793, 1, 32, 0, 0, 0, 0, 3, size, 44, threads];
+    let mut dump = words.map(u32::to_le_bytes).concat();
+    dump.resize(44 + size as usize, 0);
+    std::fs::write(project.root.join("many.dmp"), dump).unwrap();
+    let mut client = serve(&project, &["--config", "c.json"]);
+    assert_has(
+        client.error("debug_this_crash", json!({ "dumpPath": "many.dmp" })),
+        &["threads or modules are too many"],
+    );
+    assert_has(client.error("query_db", json!({ "sql": format!("select 1{}", "+1".repeat(4 * MB)) })), &["over 1 MB"]);
+    let longest = format!("select 7 in (1{}) as found", ",1".repeat(MB / 2 - 20));
+    assert_has(client.text("query_db", json!({ "sql": longest })), &["found"]);
+}
+
+#[test]
+fn a_transcripts_endless_line_is_skipped() {
+    let project = Project::with(&[("t.jsonl", "")]);
+    let mut transcript = std::fs::File::options().append(true).open(project.root.join("t.jsonl")).unwrap();
+    transcript.set_len(512 << 20).unwrap();
+    let message = json!({ "id": "m1", "model": "big", "usage": { "input_tokens": 123_456 } });
+    writeln!(transcript, "\n{}", json!({ "type": "assistant", "message": message })).unwrap();
+    let input = json!({ "session_id": "s", "cwd": project.root, "transcript_path": project.root.join("t.jsonl") });
+    project.write("input", &input.to_string());
+    let input = std::fs::File::open(project.root.join("input")).unwrap();
+    assert!(capped(&project).args(["hook", "stop"]).stdin(input).status().unwrap().success());
+    assert_has(project.shell(&["usage", "--json"]).1, &["123456"]);
+}
+
+#[test]
+fn the_rest_of_a_long_baseline_or_state_is_ignored() {
+    let project = Project::with(&[("main.py", "def first(items):\n    return items[0]\nfirst([])\n")]);
+    let mut client = serve(&project, &["--json"]);
+    let mut diagnose =
+        |workflow| client.call("debug_this_crash", json!({ "program": "main.py", "workflow": workflow }));
+    let first = diagnose(json!({ "stage": "autonomous" }));
+    let state = first["workflow"]["autonomousAgent"]["state"].as_str().unwrap();
+    let mut again = |count: usize| {
+        let mut parts: Vec<String> = state.split('/').map(Into::into).collect();
+        let (start, variables) = parts[5].rsplit_once('~').unwrap();
+        let more = ",x".repeat(count);
+        parts[5] = format!("{start}{more}~{variables}{more}");
+        parts[4] += &more;
+        let reply = diagnose(json!({ "stage": "autonomous", "agentState": parts.join("/") }));
+        (reply["verification"]["verdict"].clone(), reply["workflow"]["autonomousAgent"]["state"].clone())
+    };
+    let short = again(8);
+    assert!(short.0.is_string() && short.1.is_string());
+    assert_eq!(again(MB / 4), short);
+}
+
+#[test]
+fn a_function_after_too_many_open_blocks_is_not_found_by_name() {
+    let nested = |depth| {
+        format!("{}{}\nfunction late() {{\n}}\nfunction late() {{\n}}\n", "{\n".repeat(depth), "}".repeat(depth))
+    };
+    let project = Project::with(&[("within.js", &nested(9_999)), ("past.js", &nested(10_001))]);
+    let mut client = serve(&project, &[]);
+    let mut why = |name: &str| client.error("trace", json!({ "program": name, "at": format!("{name}:late") }));
+    // Where it is no function's name, it is text.
+    assert!(!why("within.js").contains("is on 2 lines"));
+    assert_has(why("past.js"), &["is on 2 lines"]);
 }
 
 #[test]

@@ -21,10 +21,10 @@ pub struct Http {
     pub token: String,
 }
 
-struct Reply {
-    status: u16,
+pub struct Reply {
+    pub status: u16,
     head: String,
-    body: String,
+    pub body: String,
 }
 
 impl Reply {
@@ -56,7 +56,7 @@ impl Http {
         http
     }
 
-    fn of(command: &mut Command) -> Self {
+    pub fn of(command: &mut Command) -> Self {
         let mut server = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let news = BufReader::new(server.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
         let address = |word: &str| word.strip_prefix("http://")?.strip_suffix("/mcp")?.parse().ok();
@@ -88,7 +88,7 @@ impl Http {
         stream
     }
 
-    fn post(&self, headers: &[(&str, &str)], body: &str) -> Reply {
+    pub fn post(&self, headers: &[(&str, &str)], body: &str) -> Reply {
         Reply::read(self.send_to(self.addresses[0], headers, body))
     }
 

@@ -129,6 +129,8 @@ fn the_lockfile_is_private_admits_its_reader_alone_and_goes_with_the_desk() {
     assert_eq!(agent.request("no/such", json!({}))["error"]["code"], -32601);
     agent.socket.send(Message::text("{")).unwrap();
     assert_eq!(agent.receive(|message| message["id"].is_null())["error"]["code"], -32700);
+    agent.socket.send(Message::text(format!("[{}0]", "0,".repeat(4 << 20)))).unwrap();
+    assert_has(agent.receive(|message| message["id"].is_null()), &["over 500000 values"]);
     for tool in ["openDiff", "openFile", "close_tab", "executeCode"] {
         assert_eq!(agent.request("tools/call", json!({ "name": tool, "arguments": 7 }))["result"]["isError"], true);
     }

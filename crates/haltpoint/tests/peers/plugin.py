@@ -32,6 +32,10 @@ def call(name, arguments):
         sys.exit(3)
     if name == "hang":
         time.sleep(600)
+    if name == "flood" and "zeros" in arguments:
+        return {**text("zeros"), "structuredContent": {"zeros": [0] * arguments["zeros"]}}
+    if name == "flood" and "listed" in arguments:
+        return text(json.dumps([0] * arguments["listed"]))
     if name == "flood":
         return text("word " * arguments["words"])
     if name == "environment":

@@ -21,6 +21,7 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::sync::watch;
 
 use super::{Offer, Server};
+use crate::lines;
 
 pub const PATH: &str = "/mcp";
 
@@ -57,13 +58,30 @@ pub fn routes(offer: Offer) -> Router {
         .with_state(transport)
 }
 
-async fn answer(State(transport): State<Transport>, mut request: Request) -> Response {
-    if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
-        // A client that sends all before it reads would otherwise see a broken connection in place of the refusal.
-        tokio::spawn(tokio::time::timeout(DRAIN_TIME, request.into_body().into_data_stream().count()));
-        let refusal = format!("The request is over {} MiB. Send less in one call.", MAX_BODY_BYTES >> 20);
-        return (StatusCode::PAYLOAD_TOO_LARGE, refusal).into_response();
+/// The request with its whole body, if that may be parsed.
+async fn within_limits(request: Request) -> Result<Request, (StatusCode, String)> {
+    let (head, body) = request.into_parts();
+    let too_large = |why: String| (StatusCode::PAYLOAD_TOO_LARGE, lines::refusal(&why).message.into_owned());
+    let (mut pieces, mut bytes) = (body.into_data_stream(), Vec::new());
+    let mut is_too_long = HttpBody::size_hint(&pieces).lower() > MAX_BODY_BYTES as u64;
+    while !is_too_long && let Some(piece) = pieces.next().await {
+        bytes.extend_from_slice(&piece.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?);
+        is_too_long = bytes.len() > MAX_BODY_BYTES;
     }
+    if is_too_long {
+        // A client that sends all before it reads would otherwise see a broken connection in place of the refusal.
+        tokio::spawn(tokio::time::timeout(DRAIN_TIME, pieces.count()));
+        return Err(too_large(format!("it is over {} MiB", MAX_BODY_BYTES >> 20)));
+    }
+    host::json::REQUEST.check(&bytes).map_err(too_large)?;
+    Ok(Request::from_parts(head, bytes.into()))
+}
+
+async fn answer(State(transport): State<Transport>, request: Request) -> Response {
+    let mut request = match within_limits(request).await {
+        Ok(request) => request,
+        Err(refusal) => return refusal.into_response(),
+    };
     // rmcp wants both types spelled out, though curl's `*/*`, or no header, accepts them too.
     if request.headers().get(ACCEPT).is_none_or(|accepted| accepted == "*/*") {
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));

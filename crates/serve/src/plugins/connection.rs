@@ -19,6 +19,8 @@ use serde_json::{Map, Value};
 use tokio::time::timeout;
 use toolkit::Call;
 
+use crate::lines::{Lines, TOO_LARGE};
+
 const DEFAULT_START_MS: u64 = 5000;
 const DEFAULT_CALL_MS: u64 = 20_000;
 /// How long a plugin that has closed its output gets to exit, so that its exit code can be told.
@@ -144,14 +146,12 @@ impl Plugin {
                     "The plugin {name} asked for input or began a task, which haltpoint does not pass on"
                 )));
             }
+            Ok(Err(ServiceError::McpError(error))) if error.data.as_ref().is_some_and(|data| data == TOO_LARGE) => {
+                let cause = format!("The reply of the plugin {name} is too large: {}", error.message);
+                return Err(Problem::new(cause, "Ask it for less."));
+            }
             Ok(Err(ServiceError::McpError(error))) => {
                 return Err(Problem::plain(format!("The plugin {name} refused: {}", error.message)));
-            }
-            Ok(Err(ServiceError::ResponseTooLarge { max_line_length })) => {
-                return Err(Problem::new(
-                    format!("The plugin {name} replied with over {} MB", max_line_length >> 20),
-                    "Ask it for less.",
-                ));
             }
             Ok(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_))) => {
                 format!("The plugin {name} ended during the call: {}", connection.child.fate().await)
@@ -231,7 +231,8 @@ async fn open(launch: &Launch, handshake: ClientLifecycleMode, time: Duration) -
     let mut hello =
         ClientConfig::new(ClientCapabilities::default(), Implementation::new("haltpoint", env!("CARGO_PKG_VERSION")));
     hello.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-    let greeted = timeout(time, child.attend(hello.serve_with_lifecycle((output, input), handshake))).await;
+    let lines = Lines::new((output, input), host::json::REPLY);
+    let greeted = timeout(time, child.attend(hello.serve_with_lifecycle(lines, handshake))).await;
     Err(match greeted {
         Ok(Ok(client)) => return Ok(Connection { client, child }),
         Ok(Err(ClientInitializeError::JsonRpcError(error))) => Unopened::Refused(error.message.into()),

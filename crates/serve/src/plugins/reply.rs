@@ -39,6 +39,11 @@ impl Reply {
 fn text_of(block: &Value, secrets: &Secrets) -> String {
     let content = block.get("resource").unwrap_or(block);
     let field = |key: &str| content[key].as_str();
+    // Masking it would take parsing it.
+    let document = field("text").filter(|text| text.trim_start().starts_with(['{', '[']));
+    if let Some(Err(why)) = document.map(|text| host::json::REPLY.check(text.as_bytes())) {
+        return format!("[JSON left out: {why}. Ask for less]");
+    }
     match (field("text"), field("type")) {
         (Some(text), _) => match secrets.redact_document(text) {
             // Only JSON that needed a mask is written anew.
