@@ -98,6 +98,10 @@ impl<Role: ServiceRole, R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpi
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<Role>> {
         loop {
+            // Otherwise a burst of requests is read faster than it is answered, and piles up uncounted.
+            if !self.input.buffer().is_empty() {
+                tokio::task::yield_now().await;
+            }
             self.unsent.down_to(MAX_UNSENT_MESSAGES).await;
             match self.next_line().await? {
                 Ok(mut line) => match JsonRpcMessageCodec::<RxJsonRpcMessage<Role>>::new().decode(&mut line) {

@@ -43,7 +43,7 @@ fn a_client_that_reads_no_replies_is_held_up_and_loses_none() {
     fcntl_setfl(input, OFlags::NONBLOCK).unwrap();
     // A slow machine only ends this sooner.
     let (mut sent, mut refusals) = (0, 0);
-    while refusals < 10 {
+    while refusals < 10 && sent < 30_000 {
         match input.write(format!("{}\n", json!({ "jsonrpc": "2.0", "id": sent, "method": "ping" })).as_bytes()) {
             Err(error) if error.kind() == WouldBlock => {
                 refusals += 1;
@@ -51,11 +51,11 @@ fn a_client_that_reads_no_replies_is_held_up_and_loses_none() {
             }
             written => (sent, refusals) = (written.map(|_| sent + 1).unwrap(), 0),
         }
-        assert!(sent < 30_000, "the server reads on");
     }
     let mut answered: Vec<u64> = (0..sent).map(|_| client.message()["id"].as_u64().unwrap()).collect();
     answered.sort_unstable();
     assert!(answered.into_iter().eq(0..sent));
+    assert!(sent < 30_000, "the server read on");
 }
 
 #[test]
