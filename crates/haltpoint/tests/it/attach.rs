@@ -166,6 +166,45 @@ fn listens(port: u16) -> bool {
 }
 
 #[test]
+fn debugpy_listens_on_when_haltpoint_is_killed_as_it_detaches() {
+    let project = Project::with(&[("main.py", include_str!("../programs/main.py"))]);
+    if !has_debugpy() {
+        return;
+    }
+    let (address, logs) = (format!("127.0.0.1:{}", free_port()), project.temp().join("logs"));
+    std::fs::create_dir(&logs).unwrap();
+    let mut python = project.command(tools("venv/bin/python"));
+    python.args(["-m", "debugpy", "--listen", &address, "--log-to"]).arg(&logs).args(["main.py", "77"]);
+    let service = Service::start(&project, &mut python);
+    service.assert_working();
+    let times_logged = |text: &str| {
+        let files = std::fs::read_dir(&logs).unwrap().flatten();
+        let adapters = files.filter(|file| file.file_name().to_string_lossy().contains("adapter"));
+        adapters.map(|file| std::fs::read_to_string(file.path()).unwrap().matches(text).count()).sum::<usize>()
+    };
+    let attach = json!({ "connect": address, "breakpoints": ["main.py:DONE"] });
+    for (round, is_detaching) in [true, false].into_iter().enumerate() {
+        let mut client = project.serve();
+        assert_eq!(client.call("start_debugging", attach.clone())["variables"]["total"], "6");
+        // While the program is frozen, debugpy stays in the middle of the request.
+        kill(service.child.id(), Signal::STOP);
+        if is_detaching {
+            client.begin("tools/call", json!({ "name": "stop_debugging", "arguments": {} }));
+        } else {
+            kill(client.server.id(), Signal::KILL);
+        }
+        eventually("debugpy is told to leave", || times_logged("; finalizing Session") > round);
+        kill(client.server.id(), Signal::KILL);
+        // Long enough for a will to say too much, or to hang up too soon.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        kill(service.child.id(), Signal::CONT);
+        service.assert_working();
+        eventually("debugpy has let go", || times_logged("] finalized.") > round);
+    }
+    assert_eq!(project.serve().call("start_debugging", attach)["variables"]["total"], "6");
+}
+
+#[test]
 fn only_the_project_and_loopback_are_within_reach() {
     let (project, elsewhere) = (Project::new(), Project::new());
     let service = Service::start(&elsewhere, elsewhere.command("sleep").arg("60"));
