@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+
 const LISTENING: &str = "0A";
 
 struct Socket {
@@ -84,5 +86,40 @@ pub fn listener(port: u16) -> Option<u32> {
 
 pub fn is_from_this_user(port: u16, peer_port: u16) -> bool {
     let user = rustix::process::geteuid().as_raw();
-    sockets().any(|socket| socket.port == peer_port && socket.peer_port == port && socket.user == user)
+    user_on_loopback(peer_port, port) == Some(user)
+        || sockets().any(|socket| socket.port == peer_port && socket.peer_port == port && socket.user == user)
+}
+
+/// Asks about one connected socket, as in sock_diag(7), which spares listing all. Not every kernel answers.
+fn user_on_loopback(port: u16, peer_port: u16) -> Option<u32> {
+    const BY_FAMILY: [u8; 2] = 20u16.to_ne_bytes();
+    const LOOPBACK: [u8; 16] = [127, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    const USER_AT: usize = 80;
+    let ports = [port.to_be_bytes(), peer_port.to_be_bytes()].concat();
+    let header = [&72u32.to_ne_bytes()[..], &BY_FAMILY, &(libc::NLM_F_REQUEST as u16).to_ne_bytes(), &[0; 8]].concat();
+    let (kind, any_state) = ([libc::AF_INET as u8, libc::IPPROTO_TCP as u8, 0, 0], [0xff; 4]);
+    let (any_interface, no_cookie) = ([0; 4], [0xff; 8]);
+    let question = [&header[..], &kind, &any_state, &ports, &LOOPBACK, &LOOPBACK, &any_interface, &no_cookie].concat();
+    let protocol = Some(net::netlink::SOCK_DIAG);
+    let kernel = net::socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol).ok()?;
+    net::send(&kernel, &question, SendFlags::empty()).ok()?;
+    let mut answer = [0; USER_AT + 4];
+    let (size, _) = net::recv(&kernel, &mut answer[..], RecvFlags::DONTWAIT).ok()?;
+    // With no such connection it may describe a listener on that port.
+    let is_it = size == answer.len() && answer[4..6] == BY_FAMILY && answer[20..24] == ports[..];
+    answer.last_chunk().filter(|_| is_it).map(|user| u32::from_ne_bytes(*user))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    #[test]
+    fn only_a_connected_socket_has_a_user() {
+        let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [port, other] = listeners.each_ref().map(|listener| listener.local_addr().unwrap().port());
+        let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        assert!(super::is_from_this_user(port, stream.local_addr().unwrap().port()));
+        assert!(!super::is_from_this_user(port, other));
+    }
 }
