@@ -187,7 +187,7 @@ section! {
         pub freeze: Option<String>,
         pub registers: Option<String>,
     }
-    pub struct Frames { pub hidden: Option<Pattern> }
+    pub struct Frames { pub hidden: Option<Pattern>, pub outlast_evaluation: bool }
 }
 
 /// A regular expression, compiled when it is first used.

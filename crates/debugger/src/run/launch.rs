@@ -127,6 +127,9 @@ impl Run {
     }
 
     async fn connect(self: &Arc<Self>, mut channel: Channel) -> Result<(), dap::Error> {
+        if matches!(channel, Channel::Listening(_)) {
+            self.prepare_first_stop();
+        }
         let first = tokio::select! {
             biased;
             () = async {}, if self.adapter.profile.connects_later => None,
@@ -143,6 +146,18 @@ impl Run {
         let Some((opened, address)) = first else { return Ok(()) };
         address.into_iter().for_each(|address| *lock(&self.address) = Some(address));
         self.open_link(opened, Role::First).await
+    }
+
+    /// Uses the time in which the program starts to read what its first stop will need, and to compile the patterns.
+    fn prepare_first_stop(&self) {
+        let spot = lock(&self.breakpoints).all.iter().find_map(|wanted| wanted.spot().cloned());
+        if let Some(spot) = spot {
+            self.program.sources.secret_names(&spot.file, spot.line);
+        }
+        let profile = &self.adapter.profile;
+        for pattern in [&profile.values.hidden, &profile.frames.hidden].into_iter().flatten() {
+            pattern.regex();
+        }
     }
 
     /// Resolves when no first connection can come any more.

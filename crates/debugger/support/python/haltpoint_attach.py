@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
-from haltpoint_debug import import_debugpy
+from haltpoint_load import find_debugpy, import_debugpy
 
 JOIN = """
 import sys
@@ -23,7 +23,6 @@ def join(port: int, fallback: str) -> None:
     import_debugpy(fallback)
     from debugpy.server import attach_pid_injected
 
-    vars(sys.modules["debugpy.common.log"]).update(describe_environment=lambda header: None)
     sys.modules["debugpy"].configure(subProcess=False)
     attach_pid_injected.attach(
         {"mode": "connect", "address": ("127.0.0.1", port), "log_to": None, "adapter_access_token": None}
@@ -32,7 +31,7 @@ def join(port: int, fallback: str) -> None:
 
 def main() -> None:
     port, fallback, pid, scratch = sys.argv[1:]
-    package = import_debugpy(fallback).__path__[0]
+    package = find_debugpy(fallback)
     code = JOIN.format(support=os.path.dirname(__file__), fallback=os.path.dirname(package), port=int(port))
     script = os.path.join(scratch, "join.py")
     with open(script, "w", encoding="utf-8") as file:

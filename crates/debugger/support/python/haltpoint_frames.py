@@ -8,9 +8,12 @@ import inspect
 import sys
 import threading
 from types import FrameType, MemberDescriptorType
-from typing import Any
 
 from _pydevd_bundle._debug_adapter.pydevd_base_schema import BaseSchema
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def locate(frame_id: int) -> tuple[int, FrameType]:

@@ -1,6 +1,6 @@
 //! What is particular to Python.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
@@ -127,12 +127,66 @@ fn debugging_works_when_debugpys_internals_have_changed() {
     );
     project.run("sh", &["-c", &script]);
     let mut client = project.serve();
-    assert_eq!(
-        client.call("start_debugging", json!({ "program": "combo.py", "breakpoints": ["combo.py:log.append"] }))["variables"]
-            ["total"],
-        "5"
-    );
-    assert_eq!(client.resume("over")["variables"]["log"], "[5]");
+    let mut debug = || {
+        let start = json!({ "program": "combo.py", "breakpoints": ["combo.py:log.append"] });
+        assert_eq!(client.call("start_debugging", start)["variables"]["total"], "5");
+        assert_eq!(client.resume("over")["variables"]["log"], "[5]");
+        let is_ordinary = client.value("'xmlrpc.server' in __import__('sys').modules");
+        client.stop();
+        is_ordinary
+    };
+    assert_eq!(debug(), "False");
+    // The change is seen although the module's compiled form was kept, and only the ordinary import gets past it.
+    let change = "echo 'assert Any is not object' >> $(echo .venv/lib/python3*/site-packages/debugpy/server/api.py)";
+    project.run("sh", &["-c", change]);
+    assert_eq!(debug(), "True");
+}
+
+#[test]
+fn the_quick_start_leaves_the_program_its_own_modules() {
+    let text = "import builtins, importlib.machinery, json, sys, types\n\
+        is_quick = not {'xmlrpc.client', 'subprocess'} & set(sys.modules)\n\
+        import getpass, subprocess, textwrap, xmlrpc.client\n\
+        hooks = [type(hook) is types.BuiltinFunctionType for hook in (builtins.__import__, builtins.__build_class__)]\n\
+        is_plain = all(hooks) and type(json.__spec__.loader) is importlib.machinery.SourceFileLoader\n\
+        ours = [it for it in (*sys.modules.values(), *sys.meta_path) if type(it).__module__ in ('haltpoint_deferred', 'haltpoint_compiled')]\n\
+        facts = is_quick, is_plain, ours, getpass.OWN, hasattr(textwrap, 'OWN'), bool(xmlrpc.client.dumps((1,)))\n\
+        if sys.argv[1:] == ['parent']:\n    subprocess.run([sys.executable, 'child.py'])\n\
+        print(facts)  # HERE\n";
+    let own = "OWN = 1\ndef dedent(text): return text\n";
+    let project =
+        Project::with(&[("main.py", text), ("child.py", "print()\n"), ("getpass.py", own), ("first/textwrap.py", own)]);
+    if !has_debugpy() {
+        return;
+    }
+    let debugpy = bare_environment(&project);
+    let ours = project.state().join("adapters/python");
+    std::fs::create_dir_all(&ours).unwrap();
+    project.run("cp", &["-r", &debugpy, ours.to_str().unwrap()]);
+    let mut client = project.serve();
+    let mut facts = |python: &str, mut more: Value| {
+        more["program"] = python.into();
+        more["env"]["PYTHONDONTWRITEBYTECODE"] = "1".into();
+        more["breakpoints"] = json!(["main.py:HERE", "child.py:1"]);
+        let stop = client.call("start_debugging", more);
+        client.stop();
+        stop["variables"]["facts"].as_str().or(stop["file"].as_str()).unwrap().to_owned()
+    };
+    let (plain, expected) = (json!({ "args": ["main.py"] }), "(True, True, [], 1, False, True)");
+    for version in ["3.9", "3.14"] {
+        let python = tools("pythons").join(version).join("bin/python");
+        for _first_and_kept in (0..2).filter(|_| available(python.exists(), version)) {
+            assert_eq!(facts(python.to_str().unwrap(), plain.clone()), expected, "{version}");
+        }
+    }
+    let python = ".venv/bin/python";
+    assert_eq!(facts(python, plain.clone()), expected);
+    assert_eq!(facts(python, json!({ "args": ["main.py", "parent"] })), "child.py");
+    let shadowed = facts(python, json!({ "args": ["main.py"], "env": { "PYTHONPATH": "first" } }));
+    assert_eq!(shadowed, expected.replace("False", "True"));
+    let cut = format!("truncate -c -s 100000 '{}'/cache/*/python/__pycache__/debugpy-*", project.state().display());
+    project.run("sh", &["-c", &cut]);
+    assert_eq!(facts(python, plain), expected);
 }
 
 #[test]

@@ -119,7 +119,8 @@ impl<'a> Probe<'a> {
     }
 
     fn note_evaluation(&self, expression: &str) {
-        if !expression.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)) {
+        let is_path = expression.chars().all(|c| c.is_alphanumeric() || "_.".contains(c));
+        if !is_path && !self.run.adapter.profile.frames.outlast_evaluation {
             self.link.epoch.fetch_add(1, Ordering::Relaxed);
         }
     }

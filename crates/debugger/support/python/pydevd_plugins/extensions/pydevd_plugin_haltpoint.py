@@ -50,6 +50,29 @@ def connect_quickly(pydevd: Any) -> None:
     pydevd.PyDB.initialize_network = initialize
 
 
+def connect_without_codec(pydevd: Any) -> None:
+    """An address in text would need the codec for international host names."""
+    connect = pydevd.start_client
+    pydevd.start_client = lambda host, port: connect(host.encode() if host == "127.0.0.1" else host, port)
+
+
+def leave_subprocess_unloaded(pydevd: Any) -> None:
+    """It imports that module to patch its copy of `fork_exec`. Imported later, the module copies the patched one."""
+    patches: Any = sys.modules["_pydev_bundle.pydev_monkey"]
+    patch = patches.patch_new_process_functions
+
+    def patch_the_rest() -> None:
+        nothing = type(sys)("subprocess")
+        sys.modules.setdefault("subprocess", nothing)
+        try:
+            patch()
+        finally:
+            if sys.modules["subprocess"] is nothing:
+                del sys.modules["subprocess"]
+
+    patches.patch_new_process_functions = patch_the_rest
+
+
 def wait_less(pydevd: Any) -> None:
     """Its threads nap up to 200 ms after a missed wake-up, and at exit it waits half a second for messages that nobody needs."""
     pydevd.TIMEOUT_FAST, pydevd.TIMEOUT_SLOW = min(pydevd.TIMEOUT_FAST, 0.002), min(pydevd.TIMEOUT_SLOW, 0.02)
@@ -132,12 +155,36 @@ def keep_every_hit(pydevd: Any) -> None:
     pydevd.PyDB.do_wait_suspend = wait_then_hit
 
 
+def continue_every_thread(pydevd: Any) -> None:
+    """Older versions continue only the thread that is named, and count on debugpy's adapter to name them all."""
+    requests = pydevd.PyDevJsonCommandProcessor
+    resume = requests.on_continue_request
+
+    def resume_all(self: object, debugger: Any, request: Any) -> Any:
+        if debugger.multi_threads_single_notification:
+            request.arguments.threadId = "*"
+        return resume(self, debugger, request)
+
+    requests.on_continue_request = resume_all
+
+
 def keep_quiet(pydevd: Any) -> None:
     """Its remarks about itself would read as the program's error output."""
     pydevd.pydev_log.critical = lambda *args: None
 
 
-SHORTCUTS = (connect_quickly, wait_less, expect_blocked_threads, compile_once, retrace_once, keep_every_hit, keep_quiet)
+SHORTCUTS = (
+    connect_quickly,
+    connect_without_codec,
+    leave_subprocess_unloaded,
+    wait_less,
+    expect_blocked_threads,
+    compile_once,
+    retrace_once,
+    keep_every_hit,
+    continue_every_thread,
+    keep_quiet,
+)
 
 
 class Shortcuts(DebuggerEventHandler):  # type: ignore[misc]
