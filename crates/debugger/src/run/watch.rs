@@ -127,7 +127,7 @@ impl Run {
         let is_local = watching == Watching::Local && expression.trim_start_matches('$').chars().all(is_word);
         let frames = std::iter::once(frame).chain(stop.shown());
         let on_stack = frames.filter_map(|frame| sources.read(frame.file.as_ref()?).ok());
-        let named = if is_local { Vec::new() } else { sources.files_mentioning(name, false) };
+        let named = if is_local { Vec::new() } else { sources.files_mentioning(name).collect() };
         let mut breakpoints = lock(&self.breakpoints);
         let is_check = |wanted: &&Wanted| matches!(wanted.action, Action::CheckWatches);
         let spots = breakpoints.all.iter().filter(is_check).filter_map(Wanted::spot);

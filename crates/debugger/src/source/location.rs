@@ -11,6 +11,7 @@ use super::{Function, SourceFile, Sources};
 use crate::pattern;
 
 const MAX_NESTING: usize = 8;
+const MOST_LISTED: usize = 12;
 
 /// Where a location points.
 #[derive(Debug, Clone)]
@@ -138,7 +139,7 @@ impl Sources {
         for entry_only in
             [true, false].into_iter().skip(usize::from(self.language.lists_its_files() && self.known.len() > 1))
         {
-            let files = self.files_mentioning(word, entry_only);
+            let files = self.files_defining(word, entry_only);
             let mut found: Vec<Spot> = files.iter().flat_map(|file| function_spots(file, name)).collect();
             // A TypeScript program does not run what a build has made of the same sources.
             if self.known.first().is_some_and(|entry| is_typescript(entry)) {
@@ -148,6 +149,8 @@ impl Sources {
                 found.retain(|spot| !is_built(&spot.file.path));
             }
             if !found.is_empty() {
+                // Whatever a reply may quote has its secrets learnt.
+                found.iter().take(MOST_LISTED).for_each(|spot| drop(self.read(&spot.file.path)));
                 return self.only(found, &format!("{name} names"), "functions").map(Some);
             }
         }
@@ -212,7 +215,7 @@ impl Sources {
             let line = spot.moved_from.unwrap_or(spot.line);
             format!("{}:{line}  {}", self.display(&spot.file.path), spot.file.line(line).trim())
         };
-        let listed: Vec<String> = spots.iter().take(12).map(describe).collect();
+        let listed: Vec<String> = spots.iter().take(MOST_LISTED).map(describe).collect();
         let cause = format!("{subject} {} {things}, so nothing was set:\n{}", spots.len(), listed.join("\n"));
         let how = if things == "lines" { "longer text" } else { "file:name or Type.name" };
         Err(Problem::new(cause, format!("Pick one by file:line, or by {how}.")))

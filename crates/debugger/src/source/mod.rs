@@ -4,6 +4,7 @@ mod file;
 pub mod language;
 mod location;
 mod outline;
+mod survey;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -22,7 +23,6 @@ pub use outline::Function;
 
 /// A search for a file gives up after this many entries.
 const MAX_WALK: usize = 200_000;
-const MAX_HASHED: usize = 20_000;
 
 /// A file, and its stamp when it was read.
 type Read = (Option<Stamp>, Arc<SourceFile>);
@@ -220,38 +220,5 @@ impl Sources {
             .flatten()
             .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
             .map(ignore::DirEntry::into_path)
-    }
-
-    /// Of the project's source text. A compiled program's files are those that it lists.
-    pub fn fingerprint(&self) -> String {
-        let mut paths = self.known.clone();
-        if !self.language.has_unset_locals {
-            paths.extend(self.walk(&self.bases, true).filter(|path| self.language.owns(path)).take(MAX_HASHED));
-        }
-        paths.sort();
-        paths.iter().filter_map(|path| std::fs::read(path).ok()).map(host::files::digest).collect()
-    }
-
-    /// Whether a file belongs to the same program as `other`, and not to another one in the project.
-    pub fn is_part_of_program(&self, file: &SourceFile, other: &SourceFile) -> bool {
-        let names = |file: &SourceFile, named: &SourceFile| {
-            named.path.file_stem().is_some_and(|stem| file.text.contains(&*stem.to_string_lossy()))
-        };
-        self.known.contains(&file.path) || names(other, file) || !self.language.has_unset_locals && names(file, other)
-    }
-
-    /// The project's files in the program's language whose text holds `word`: the entry file alone, then all.
-    pub fn files_mentioning(&self, word: &str, entry_only: bool) -> Vec<Arc<SourceFile>> {
-        let mut paths: Vec<PathBuf> =
-            self.known.iter().take(if entry_only { 1 } else { usize::MAX }).cloned().collect();
-        paths.retain(|path| entry_only || self.is_project(path));
-        // A C or C++ binary lists all its files, so the sources of other programs nearby do not count.
-        if !entry_only && (paths.len() < 2 || !self.language.lists_its_files()) {
-            paths.extend(self.walk(&self.bases, true).filter(|path| self.language.owns(path)));
-        }
-        paths.sort();
-        paths.dedup();
-        paths.retain(|path| host::files::read_text(path).is_ok_and(|text| text.contains(word)));
-        paths.iter().filter_map(|path| self.read(path).ok()).collect()
     }
 }

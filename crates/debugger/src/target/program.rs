@@ -136,10 +136,11 @@ impl Program {
         Ok((exit, output))
     }
 
-    /// Changes when the program's code does.
-    pub fn fingerprint(&self) -> String {
+    /// The first changes when the program's code does. Any other is one that a stored baseline may hold.
+    pub fn fingerprints(&self) -> Vec<String> {
         let binary = self.language.has_unset_locals.then(|| binary::digest(&self.executable).ok());
-        binary.flatten().unwrap_or_default() + &self.sources.fingerprint()
+        let binary = binary.flatten().unwrap_or_default();
+        self.sources.fingerprints().into_iter().map(|sources| format!("{binary}{sources}")).collect()
     }
 
     /// The file here for a path in the debug info.

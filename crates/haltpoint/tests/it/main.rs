@@ -25,6 +25,7 @@ mod ide;
 mod java;
 mod languages;
 mod large_programs;
+mod large_trees;
 mod launch_json;
 mod lifetime;
 mod limits;

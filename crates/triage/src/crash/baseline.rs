@@ -52,7 +52,8 @@ pub struct Baseline {
 pub struct Inputs {
     fixed: String,
     files: Vec<(usize, PathBuf, Option<Stamp>, String)>,
-    pub program: String,
+    /// The program's hash, then any other that a stored baseline may have for the same code.
+    programs: Vec<String>,
 }
 
 impl Inputs {
@@ -65,8 +66,12 @@ impl Inputs {
         Self {
             fixed: format!("{:?}", (&target.args, &target.env, &target.stdin, &target.test_name, &target.cwd)),
             files: target.args.iter().enumerate().take(MAX_INPUT_FILES).filter_map(file).collect(),
-            program: short_hash(program.fingerprint()),
+            programs: program.fingerprints().into_iter().map(short_hash).collect(),
         }
+    }
+
+    pub fn has_program_of(&self, baseline: &Baseline) -> bool {
+        self.programs.contains(&baseline.program)
     }
 
     pub fn hash_as(&self, baseline: &Baseline) -> String {
@@ -126,7 +131,7 @@ impl Baseline {
         let mut baseline = Self {
             crash: short_hash(format!("{category:?} {kind} {names:?}")),
             statement: statement_hash(&statement),
-            program: inputs.program.clone(),
+            program: inputs.programs.first().cloned().unwrap_or_default(),
             flags: unchanged.map(|(at, ..)| 2 << at).sum::<u32>()
                 | evidence
                     .sanitizer

@@ -109,7 +109,8 @@ impl Finding {
         if diagnosis.classification.category != Category::NoCrash {
             diagnosis.verification_baseline = baseline.to_string();
         }
-        let verification = old.and_then(|old| verify::judge_failure(old, &baseline, evidence, &diagnosis, wires));
+        let verification =
+            old.and_then(|old| verify::judge_failure(old, &baseline, inputs, evidence, &diagnosis, wires));
         Self { diagnosis, baseline, verification, notes: evidence.notes.clone() }
     }
 }

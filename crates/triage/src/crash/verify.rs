@@ -206,11 +206,12 @@ impl Tripwires {
 pub fn judge_failure(
     old: &Baseline,
     new: &Baseline,
+    inputs: &Inputs,
     evidence: &Evidence,
     diagnosis: &Diagnosis,
     wires: Option<&Tripwires>,
 ) -> Option<Verification> {
-    let unchanged = if old.program == new.program { "; the program has not changed" } else { "" };
+    let unchanged = if inputs.has_program_of(old) { "; the program has not changed" } else { "" };
     let is_elsewhere = old.statement != new.statement && wires.is_some_and(|wires| wires.has_old_statement);
     Some(match (&evidence.failure, diagnosis.classification.category) {
         (Failure::Exited(exit), Category::NoCrash) if exit.is_success() => return None,
@@ -258,7 +259,7 @@ impl CleanRun<'_> {
             _ if self.inputs.hash_as(old) != old.inputs => {
                 "it exited 0, but with other inputs than the crash had".into()
             }
-            _ if self.inputs.program == old.program => {
+            _ if self.inputs.has_program_of(old) => {
                 "it exited 0, but the program has not changed, so the crash is flaky or the binary is stale".into()
             }
             _ if old.had_sanitized_binary() && !self.program.has_sanitizer => {

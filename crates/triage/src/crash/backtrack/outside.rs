@@ -12,13 +12,7 @@ impl Backtrack<'_> {
     /// A field or a global may have been set by a function that has long returned.
     pub(super) fn follow_shared(&mut self, scope: Scope, name: &str, is_global: bool, doubt: u32) {
         let mut files = vec![scope.file.clone()];
-        files.extend(
-            self.sources
-                .files_mentioning(name, false)
-                .into_iter()
-                .filter(|file| file.path != scope.file.path && self.sources.is_part_of_program(file, scope.file))
-                .take(MAX_FILES),
-        );
+        files.extend(self.sources.relatives_mentioning(name, scope.file).take(MAX_FILES));
         let is_target = |path: &str| {
             syntax::field(path) == Some(name)
                 || path == name && (is_global || matches!(scope.file.language.name, "c++" | "java" | "dart"))
