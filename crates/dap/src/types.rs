@@ -100,6 +100,8 @@ pub enum Event {
     Output(Output),
     Breakpoint(Breakpoint),
     Process(Option<i64>),
+    /// The path of a file that was loaded, changed or unloaded.
+    Module(String),
     Exited(Option<i64>),
     Terminated,
     Request(ReverseRequest),
@@ -120,6 +122,7 @@ impl Event {
                 Self::Breakpoint(from_body(body.get_mut("breakpoint")?.take()).ok()?)
             }
             "process" => Self::Process(body["systemProcessId"].as_i64()),
+            "module" => Self::Module(body["module"]["path"].as_str()?.into()),
             "exited" => Self::Exited(body["exitCode"].as_i64()),
             "terminated" => Self::Terminated,
             _ => return None,

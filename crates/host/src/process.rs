@@ -109,6 +109,11 @@ impl Supervised {
         self.leash.holds_only(self.pid)
     }
 
+    /// Whether the process lives, and ending it would end no orphan. False where the system cannot tell.
+    pub fn has_no_orphans(&self) -> bool {
+        self.leash.has_no_orphans(self.pid)
+    }
+
     /// Takes the place of [`Launch::scratch`].
     pub fn set_scratch(&self, folder: &Path) {
         self.leash.set_scratch(folder);

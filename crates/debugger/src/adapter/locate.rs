@@ -10,6 +10,8 @@ use toolkit::Call;
 use super::Profile;
 use crate::target::Program;
 
+const HELP_TIME: std::time::Duration = std::time::Duration::from_secs(10);
+
 #[derive(Default)]
 pub struct Found {
     pub path: PathBuf,
@@ -81,14 +83,32 @@ async fn major_version(path: &Path, call: &Call) -> Option<u32> {
     version(path, call).await?.split('.').next()?.parse().ok()
 }
 
-/// Asking takes as long as a launch, so the answer is kept until the file changes.
 pub async fn version(path: &Path, call: &Call) -> Option<String> {
+    remembered(path, "cache/versions", super::doctor::ask_version(path, &[], call), call).await
+}
+
+/// What it prints for `--help`.
+pub async fn help(path: &Path, call: &Call) -> Option<String> {
+    let ask = async {
+        let asking = tokio::time::timeout(HELP_TIME, capture(path, &["--help"], &call.cwd, &call.env));
+        Some(asking.await.ok()?.ok()?.stdout)
+    };
+    remembered(path, "cache/help", ask, call).await
+}
+
+/// Asking takes as long as a launch, so the answer is kept until the file changes.
+async fn remembered(
+    path: &Path,
+    folder: &str,
+    ask: impl Future<Output = Option<String>>,
+    call: &Call,
+) -> Option<String> {
     let key = files::digest(format!("{:?}", (path.real_path().ok()?, Stamp::of(path)?)));
-    let record = call.home.path("cache/versions").join(key);
-    if let Ok(version) = std::fs::read_to_string(&record) {
-        return Some(version);
+    let record = call.home.path(folder).join(key);
+    if let Ok(answer) = std::fs::read_to_string(&record) {
+        return Some(answer);
     }
-    let version = super::doctor::ask_version(path, &[], call).await?;
-    let _ = files::write_private(&record, version.as_bytes());
-    Some(version)
+    let answer = ask.await?;
+    let _ = files::write_private(&record, answer.as_bytes());
+    Some(answer)
 }

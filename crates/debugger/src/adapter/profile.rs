@@ -100,6 +100,8 @@ pub struct Profile {
     /// Expressions for the instruction address and the frame, for a logpoint to tell a line's parts apart.
     pub log_position: Option<[String; 2]>,
     pub log_thread: Option<String>,
+    /// Commands that take over a logpoint which the judge has had to serve often.
+    pub hot: Option<Hot>,
     /// An expression for the system's id of a thread, where that is not the adapter's id.
     pub thread_id: Option<String>,
     /// An expression that is true when a stop only finishes a statement that has had its hit.
@@ -162,7 +164,9 @@ section! {
         pub types: Option<String>,
         pub mangled_type: BTreeMap<String, String>,
     }
-    pub struct Signals { pub number: Option<String>, pub code: Option<String>, pub address: Option<String>, pub at_exit: Option<String> }
+    pub struct Signals { pub number: Option<String>, pub code: Option<String>, pub address: Option<String>, pub at_exit: Option<String>, pub how_ended: Option<HowEnded> }
+    pub struct HowEnded { pub command: String, pub signal: Option<Pattern>, pub exit: Option<Pattern> }
+    pub struct Hot { pub prepare: String, pub start: String, pub owes: String, pub stop: String }
     pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String>, pub path: Option<String>, pub number: Option<String>, pub type_of: Option<String>, pub assign: Option<String>, pub retry: Option<(String, String)>, pub rewrite: Vec<(Pattern, String)> }
     pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub follows_pointers: bool, pub lacks_results: bool, pub pages_by_filter: bool, pub returned: Option<Pattern>, pub caught: Option<String>, pub uncut: Option<(String, String)>, pub rewrite: Vec<(Pattern, String)> }
     pub struct Reuse {
@@ -170,6 +174,7 @@ section! {
         pub idle_seconds: u64,
         pub args: Vec<String>,
         pub reset: String,
+        pub listens_if: Option<String>,
         pub launch: Map<String, Value>,
     }
     pub struct Blocked { pub when: String, pub names: String, pub evaluate: String }
@@ -201,6 +206,10 @@ impl<'de> Deserialize<'de> for Pattern {
 }
 
 impl Pattern {
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
     pub fn regex(&self) -> Option<&Regex> {
         self.1.get_or_init(|| Regex::new(&self.0).ok()).as_ref()
     }
@@ -243,7 +252,8 @@ impl Profile {
             &self.values.returned,
             &self.frames.hidden,
         ];
-        let mut patterns = optional.into_iter().flatten().chain(
+        let endings = self.signals.how_ended.iter().flat_map(|how| [&how.signal, &how.exit]);
+        let mut patterns = optional.into_iter().chain(endings).flatten().chain(
             self.values
                 .rewrite
                 .iter()

@@ -23,6 +23,7 @@ const FILES: &[(&str, &str)] = embedded![
     "native/haltpoint_lldb_watch.py",
     "native/haltpoint_gdb_steer.py",
     "native/haltpoint_lldb_steer.py",
+    "native/haltpoint_lldb_hot.py",
     "native/haltpoint_gdb_log.py",
     "native/haltpoint_gdb_hot.py",
     "native/haltpoint_gdb_memo.py",

@@ -215,6 +215,8 @@ impl Run {
         }
         if let (Phase::Running, Some(link)) = (self.phase(), self.main_link()) {
             lock(&self.intent).wants_pause = true;
+            // A pause can get lost among hits that make no stop.
+            let _a_lost_adapter_is_reported_by_its_pump = self.take_back_logpoints(&link).await;
             // Some adapters list no threads while the program runs, and pause it whichever is named.
             let listed = self.threads(&link).await.ok().and_then(|threads| Some(threads.first()?.id));
             let thread = listed.unwrap_or(1);
@@ -255,6 +257,11 @@ impl Run {
             }
         }
         let goal = lock(&self.intent).goal.take_if(|goal| Arc::ptr_eq(&goal.from.link, link));
+        if reported.is_empty() && goal.is_none() && !lock(&self.intent).wants_pause {
+            for (_, stop) in &passed {
+                let _the_judge_goes_on_serving_it = self.hand_over_logpoint(stop).await;
+            }
+        }
         if reported.is_empty() {
             reported.extend(self.move_on(goal.clone(), passed).await);
         }
@@ -262,6 +269,8 @@ impl Run {
             return;
         }
         lock(&self.intent).wants_pause = false;
+        // A step or a call from here must meet the usual breakpoints.
+        let _a_lost_adapter_is_reported_by_its_pump = self.take_back_logpoints(link).await;
         // Any stop ends a run to a place, and a hit count is good for one stop.
         lock(&self.breakpoints).all.retain(|wanted| !matches!(wanted.action, Action::Arrive(_)));
         let _a_lost_adapter_is_reported_by_its_pump = self.place_breakpoints().await;

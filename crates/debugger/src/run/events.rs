@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::placement::{FIELD, RECORD};
 use super::{End, Link, Process, Run, is_true, parse_address};
+use crate::adapter::Pattern;
 use crate::breakpoints::{Action, Hit};
 use crate::pattern;
 
@@ -37,6 +38,7 @@ impl Run {
                 Event::Stopped(_) if self.state.borrow().end.is_some() => {}
                 Event::Initialized => link.initialized.notify_one(),
                 Event::Process(pid) => link.pid.store(pid.unwrap_or_default(), Ordering::Relaxed),
+                Event::Module(path) => self.note_loaded(path.into()),
                 Event::Continued(thread) if self.is_lent() => self.on_continued(&link, thread),
                 Event::Output(output) => self.on_output(&output),
                 Event::Request(request) => drop(tokio::spawn(self.clone().on_request(link.clone(), request))),
@@ -135,9 +137,20 @@ impl Run {
                     .await;
                 answer.ok().and_then(|answer| answer.value.parse().ok())
             }
-            None => lock(&self.intent).delivered.filter(|signal| Some(*signal) == code),
+            None => match self.was_signal(link, code).await {
+                Some(was_signal) => code.filter(|_| was_signal),
+                None => lock(&self.intent).delivered.filter(|signal| Some(*signal) == code),
+            },
         };
         Exit { code: code.filter(|_| signal.is_none()), signal }
+    }
+
+    /// Whether an exit code is really a signal's number, where the adapter can tell.
+    async fn was_signal(&self, link: &Link, code: Option<i32>) -> Option<bool> {
+        let how = self.adapter.profile.signals.how_ended.as_ref().filter(|_| code.is_some_and(|code| code > 0))?;
+        let answer = self.command_in(link, None, &how.command, &self.variables).await.ok()?;
+        let says = |pattern: &Option<Pattern>| pattern.as_ref().is_some_and(|pattern| pattern.is_match(&answer));
+        (says(&how.signal) || says(&how.exit)).then(|| says(&how.signal))
     }
 
     fn on_output(&self, output: &dap::Output) {
@@ -190,7 +203,8 @@ impl Run {
         let id = fields.next().and_then(|id| id.parse().ok());
         let mut breakpoints = lock(&self.breakpoints);
         let Some(wanted) = id.and_then(|id| breakpoints.get(id)) else { return };
-        let thread = self.adapter.profile.log_thread.as_ref().and_then(|_| fields.next()?.parse().ok());
+        let has_thread = self.adapter.profile.log_thread.is_some() || self.adapter.profile.hot.is_some();
+        let thread = has_thread.then(|| fields.next()?.parse().ok()).flatten();
         if self.adapter.profile.log_position.is_some() && wanted.folds_addresses(&self.program) {
             let position = fields.next().and_then(parse_address).zip(fields.next());
             if position.is_some_and(|(address, frame)| wanted.is_further_on(frame.into(), address)) {

@@ -31,7 +31,7 @@ impl Run {
     /// Runs one of the profile's `commands` in the frame that stopped, and gives its answer.
     pub async fn steer(&self, stop: &Stop, template: &str, numbers: &Variables) -> Result<String> {
         let mut variables = self.variables.clone();
-        variables.extend(numbers);
+        variables.set("thread", stop.thread).extend(numbers);
         let steer = async {
             let frames = self.frames(&stop.link, stop.thread, 0, 1).await?;
             let top = frames.first().ok_or(dap::Error::Refused("the thread has no stack".into()))?;

@@ -77,12 +77,14 @@ impl Run {
             return self.judge_exception(event, stop, owners.contains(&Owner::Throw)).await;
         }
         let is_breakpoint = event.reason.ends_with("breakpoint");
+        let told = self.has_told(event, stop).await?;
         let here: Vec<Wanted> = lock(&self.breakpoints)
             .all
             .iter()
-            .filter(|wanted| is_here(wanted, &owners, event, stop))
+            .filter(|wanted| is_here(wanted, &owners, event, stop) && told != Some(wanted.id))
             .cloned()
             .collect();
+        self.note_heat(event, stop, &owners, &here);
         for wanted in &here {
             if let Some(top) = stop.stack.frames.first().filter(|_| wanted.request.watch.is_some()) {
                 self.start_watch(wanted, stop, top).await?;

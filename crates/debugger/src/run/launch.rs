@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use toolkit::Call;
 
 use super::link::Role;
-use super::reuse::{self, Key, Lease, Tenancy};
+use super::reuse::{self, Key, Lease, Server, Tenancy};
 use super::{End, Intent, Launched, Phase, Process, Run};
 use crate::adapter::channel::{self, Address, Channel};
 use crate::adapter::{Adapter, Transport, Variables};
@@ -267,7 +267,7 @@ async fn open(
         _ => {}
     }
     let is_program = profile.is_in_program() && program.start == Start::Launch;
-    let (channel, pipes) = Channel::prepare(profile, program.scratch.path(), variables).await?;
+    let (mut channel, pipes) = Channel::prepare(profile, program.scratch.path(), variables).await?;
     let mut launch = Launch {
         program: adapter.command.clone(),
         args: variables.arguments(&profile.args),
@@ -277,16 +277,26 @@ async fn open(
         scratch: Some(program.scratch.path().into()),
         must_detach: program.start.is_attached(),
     };
-    let key = Key::of(program, profile, &launch).filter(|_| pipes.is_some());
-    if let Some((key, how)) = key.as_ref().zip(profile.reuse.as_ref()) {
-        if let Some((lease, opened)) = reuse::take(key, how).await {
+    let (mut key, mut server) = (Key::of(program, profile, &launch).filter(|_| pipes.is_some()), None);
+    if let Some((own, how)) = key.as_ref().zip(profile.reuse.as_ref()) {
+        if let Some((lease, opened)) = reuse::take(own, how).await {
             lease.process.set_scratch(program.scratch.path());
             let process = Process::Adapter(lease.process.clone());
             return Ok((Channel::Ready(Some(opened)), process, None, Some(lease)));
         }
-        launch.args.extend(variables.arguments(&how.args));
+        if let Some(sign) = &how.listens_if {
+            server = Server::prepare(&launch.program, sign, call).await;
+            key = key.filter(|_| server.is_some());
+        }
+        if let Some(socket) = server.as_ref().map(Server::socket) {
+            variables.set_path("socket", &socket);
+            channel = Channel::Dialing(Some(Address::Socket(socket)));
+        }
+        launch.args.extend(key.iter().flat_map(|_| variables.arguments(&how.args)));
     }
     let stdio = match pipes {
+        // It outlives the pipes of this run, and a write to a closed one would kill it.
+        _ if server.is_some() => [Stdio::null(), Stdio::null(), Stdio::null()],
         Some([stdin, stdout]) => [stdin, stdout, chatter.pipe("stderr")?],
         None if is_program => [program.open_stdin()?, output.pipe("stdout")?, output.pipe("stderr")?],
         None => [Stdio::null(), chatter.pipe("stdout")?, chatter.pipe("stderr")?],
@@ -297,7 +307,7 @@ async fn open(
         true => (channel, Process::Helper(process), None, None),
         false => {
             let process = Arc::new(process);
-            let lease = key.map(|key| Lease { key, process: process.clone(), is_loaded: false });
+            let lease = key.map(|key| Lease { key, process: process.clone(), is_loaded: false, server });
             (channel, Process::Adapter(process), None, lease)
         }
     })

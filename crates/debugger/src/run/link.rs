@@ -41,6 +41,8 @@ pub struct Link {
     pub(super) owners: Mutex<HashMap<i64, Vec<Owner>>>,
     /// The watches that have been started in this process.
     pub(super) watches: Mutex<BTreeSet<u32>>,
+    /// The logpoints that the adapter has taken over.
+    pub(super) heat: Mutex<super::hot::Heat>,
     /// The threads that stay where they are while the rest run.
     pub(super) held: Mutex<BTreeSet<i64>>,
     /// What the adapter said of an id before the response that introduces it was read.
@@ -74,6 +76,7 @@ impl Run {
             sent: Default::default(),
             owners: Mutex::default(),
             watches: Mutex::default(),
+            heat: Mutex::default(),
             held: Mutex::default(),
             early: Mutex::default(),
         });

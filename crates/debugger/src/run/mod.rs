@@ -7,6 +7,7 @@
 mod control;
 mod events;
 mod frames;
+mod hot;
 mod intervene;
 mod judge;
 mod launch;

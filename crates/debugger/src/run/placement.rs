@@ -69,6 +69,7 @@ impl Run {
             if sent.get(&key) == Some(&fingerprint) {
                 continue;
             }
+            self.take_back_logpoints(link).await?;
             let answer = match key.as_str() {
                 FUNCTIONS => link.dap.request(FUNCTIONS, json!({ "breakpoints": list })).await,
                 path => {

@@ -2,30 +2,40 @@
 //!
 //! An adapter is kept only if it says that it has forgotten the run, and no process of that run is left. Any doubt ends
 //! it, which costs the next launch time and nothing else.
+//!
+//! One kind is reset over the connection that it keeps. The other listens, and forgets a run with its connection, but
+//! keeps the libraries too: it is ended when one of those has changed.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use host::files::{Scratch, scratch_folder};
 use host::lock;
 use host::process::{Launch, Supervised};
 use serde_json::{Value, json};
+use toolkit::Call;
 
 use super::{End, Phase, Run};
-use crate::adapter::channel::Opened;
-use crate::adapter::{Profile, Reuse};
+use crate::adapter::channel::{Address, Opened};
+use crate::adapter::{Profile, Reuse, locate};
 use crate::target::unchanged::identity;
 use crate::target::{Program, Start};
 
 /// Each may hold gigabytes.
 const MOST_KEPT: usize = 2;
+/// One that listens grows by about a megabyte with each run.
+const MOST_RUNS: u32 = 50;
 const RESET_TIME: Duration = Duration::from_secs(5);
+/// The longest path of a socket that every system takes.
+const MAX_SOCKET_BYTES: usize = 103;
 
 /// Oldest first.
 static POOL: Mutex<Vec<(Key, Arc<Slot>)>> = Mutex::new(Vec::new());
 
-/// Locked while its adapter is being reset, and empty if that failed.
-type Slot = tokio::sync::Mutex<Option<(Lease, Opened)>>;
+/// Locked while its adapter is being reset, and empty if that failed. One that listens has no connection meanwhile.
+type Slot = tokio::sync::Mutex<Option<(Lease, Option<Opened>)>>;
 
 /// All that a started adapter depends on and that a launch does not set anew.
 #[derive(Clone, PartialEq)]
@@ -55,6 +65,33 @@ pub(super) struct Lease {
     pub(super) process: Arc<Supervised>,
     /// It has had a run, and so has the symbols.
     pub(super) is_loaded: bool,
+    pub(super) server: Option<Server>,
+}
+
+/// What belongs to an adapter that listens.
+pub(super) struct Server {
+    /// Owner-only, and apart from any run's, which goes with that run.
+    folder: Scratch,
+    /// Each file that it has loaded, as it was then.
+    loaded: HashMap<PathBuf, Option<String>>,
+    runs: u32,
+}
+
+impl Server {
+    /// `None` for an adapter that cannot listen: its help lacks the `sign`, or there is no private socket to be had.
+    pub(super) async fn prepare(command: &Path, sign: &str, call: &Call) -> Option<Self> {
+        (host::socket::IS_FOR_ADAPTERS && locate::help(command, call).await?.contains(sign)).then_some(())?;
+        let server = Self { folder: scratch_folder().ok()?, loaded: HashMap::new(), runs: 0 };
+        server.socket().to_str().is_some_and(|path| path.len() <= MAX_SOCKET_BYTES).then_some(server)
+    }
+
+    pub(super) fn socket(&self) -> PathBuf {
+        self.folder.path().join("dap")
+    }
+
+    fn is_current(&self) -> bool {
+        self.loaded.iter().all(|(path, then)| then.as_ref().map_or(!path.exists(), |_| *then == identity(path)))
+    }
 }
 
 impl Drop for Lease {
@@ -81,17 +118,37 @@ pub(super) async fn take(key: &Key, how: &Reuse) -> Option<(Lease, Opened)> {
         let at = pool.iter().rposition(|(kept, _)| kept == key)?;
         pool.remove(at).1
     };
-    let (mut lease, mut opened) = slot.lock().await.take()?;
+    let (mut lease, opened) = slot.lock().await.take()?;
     lease.is_loaded = true;
+    if let Some(server) = &mut lease.server {
+        server.runs += 1;
+        (server.runs < MOST_RUNS && server.is_current()).then_some(())?;
+        let opened = Address::Socket(server.socket()).dial().await.ok()?;
+        // The socket of one that is dying still accepts.
+        return is_done(&opened.dap, "cancel", json!({})).await.then_some((lease, opened));
+    }
+    let mut opened = opened?;
     // It may have died since.
-    reset(&opened.dap, how).await.then_some(())?;
+    is_done(&opened.dap, &how.reset, json!({})).await.then_some(())?;
     // What it said of the last run's end is not news for this one.
     while opened.events.try_recv().is_ok() {}
     Some((lease, opened))
 }
 
-async fn reset(dap: &dap::Connection, how: &Reuse) -> bool {
-    matches!(tokio::time::timeout(RESET_TIME, dap.request::<Value>(&how.reset, json!({}))).await, Ok(Ok(_)))
+async fn is_done(dap: &dap::Connection, request: &str, arguments: Value) -> bool {
+    matches!(tokio::time::timeout(RESET_TIME, dap.request::<Value>(request, arguments)).await, Ok(Ok(_)))
+}
+
+/// Whether the run has been forgotten, and its processes have gone.
+async fn reset(lease: &Lease, dap: &dap::Connection, how: &Reuse) -> bool {
+    let Some(server) = &lease.server else {
+        return is_done(dap, &how.reset, json!({})).await && lease.process.is_alone();
+    };
+    // The program is dead by the answer, though the adapter's own helper may take a moment more.
+    let is_over = is_done(dap, "disconnect", json!({ "terminateDebuggee": true })).await;
+    dap.close();
+    lease.process.set_scratch(server.folder.path());
+    is_over && lease.process.has_no_orphans()
 }
 
 /// Ends every kept adapter, and returns when they have gone.
@@ -129,8 +186,9 @@ impl Run {
         let own = Arc::downgrade(&slot);
         *tenancy = Tenancy::Returned(own.clone());
         runtime.spawn(async move {
-            if reset(&dap, &reuse).await && lease.process.is_alone() {
-                *place = Some((lease, Opened { dap, events, handles: None }));
+            if reset(&lease, &dap, &reuse).await {
+                let opened = lease.server.is_none().then_some(Opened { dap, events, handles: None });
+                *place = Some((lease, opened));
                 drop(place);
                 tokio::time::sleep(Duration::from_secs(reuse.idle_seconds)).await;
             } else {
@@ -138,6 +196,12 @@ impl Run {
             }
             lock(&POOL).retain(|(_, slot)| Arc::as_ptr(slot) != own.as_ptr());
         });
+    }
+
+    pub(super) fn note_loaded(&self, path: PathBuf) {
+        if let Tenancy::Leased(Lease { server: Some(server), .. }) = &mut *lock(&self.tenancy) {
+            server.loaded.entry(path).or_insert_with_key(|path| identity(path));
+        }
     }
 
     pub(super) fn forgo_reuse(&self) {

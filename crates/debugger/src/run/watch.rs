@@ -36,7 +36,19 @@ impl Run {
         template: &str,
         variables: &Variables,
     ) -> Result<String, Error> {
-        let arguments = json!({ "expression": variables.text(template), "frameId": frame.id, "context": "repl" });
+        self.command_in(link, Some(frame), template, variables).await
+    }
+
+    /// Without a frame, the program may be running.
+    pub(super) async fn command_in(
+        &self,
+        link: &Link,
+        frame: Option<&Frame>,
+        template: &str,
+        variables: &Variables,
+    ) -> Result<String, Error> {
+        let mut arguments = json!({ "expression": variables.text(template), "context": "repl" });
+        frame.into_iter().for_each(|frame| arguments["frameId"] = frame.id.into());
         let answer = match link.dap.request::<dap::Variable>("evaluate", arguments).await {
             Ok(answer) => answer.value,
             Err(Error::Refused(why)) => why,
@@ -82,6 +94,7 @@ impl Run {
         let (link, expression) = (&stop.link, wanted.request.watch.as_deref().unwrap_or_default());
         let mut variables = self.variables.clone();
         variables.set("id", wanted.id).set("frame", frame.id).set("expression", expression).set("line", frame.line);
+        variables.set("thread", stop.thread).set("level", frame.level);
         variables.set_path("file", frame.file.as_deref().unwrap_or("".as_ref()));
         self.drop_unwanted_watches(link, frame).await?;
         let others = lock(&link.watches).iter().filter(|id| **id != wanted.id).count();

@@ -8,8 +8,8 @@ from typing import Any
 import lldb
 
 
-def jump(context: Any, line: int) -> str:
-    frame, target = context.thread.GetFrameAtIndex(0), context.target
+def jump(context: Any, thread: int, line: int) -> str:
+    frame, target = context.process.GetThreadByID(thread).GetFrameAtIndex(0), context.target
     function, file = frame.GetFunction(), frame.GetLineEntry().GetFileSpec()
     start, end = (address.GetLoadAddress(target) for address in (function.GetStartAddress(), function.GetEndAddress()))
     entries = (entry for entry in frame.GetCompileUnit() if entry.GetLine() == line and entry.GetFileSpec() == file)

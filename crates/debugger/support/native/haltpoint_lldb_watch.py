@@ -41,11 +41,12 @@ def remove(context: Any, number: int) -> str:
     return ""
 
 
-def start(context: Any, number: int, expression: str) -> str:
+def start(context: Any, number: int, expression: str, thread: int, level: int) -> str:
     if number not in watches or not watches[number].is_alive():
         remove(context, number)
-        value = context.frame.GetValueForVariablePath(expression)
-        value = value if value.GetError().Success() else context.frame.EvaluateExpression(expression)
+        frame = context.process.GetThreadByID(thread).GetFrameAtIndex(level)
+        value = frame.GetValueForVariablePath(expression)
+        value = value if value.GetError().Success() else frame.EvaluateExpression(expression)
         address, kind = value.GetLoadAddress(), value.GetType()
         # Memory that the program has yet to get cannot be evaluated, but can be watched.
         if raw := re.fullmatch(r"\*\(unsigned long\*\)(0x[0-9a-f]+)", expression):
@@ -58,7 +59,7 @@ def start(context: Any, number: int, expression: str) -> str:
         point = context.target.WatchAddress(address, kind.size, False, True, error)
         if error.Fail():
             return str(error.GetCString())
-        watches[number] = Watch(context.frame, address, kind, point)
+        watches[number] = Watch(frame, address, kind, point)
     return "local" if watches[number].owner else "lasting"
 
 

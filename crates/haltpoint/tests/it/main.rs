@@ -29,6 +29,7 @@ mod large_trees;
 mod launch_json;
 mod lifetime;
 mod limits;
+mod lldb;
 mod load;
 mod manual;
 mod mcp;

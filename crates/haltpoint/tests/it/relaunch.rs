@@ -1,4 +1,4 @@
-//! A gdb that has read an executable serves its next launch, and carries nothing else over.
+//! A debugger that has read an executable serves its next launch, and carries nothing else over.
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -59,7 +59,8 @@ fn overwrite(project: &Project, file: &str, with: &str) {
 }
 
 fn debuggers(project: &Project) -> Vec<u32> {
-    project.processes().into_iter().filter(|(_, command)| command.contains("-i dap")).map(|(pid, _)| pid).collect()
+    let is_debugger = |command: &str| command.contains("-i dap") || command.contains("--connection");
+    project.processes().into_iter().filter(|(_, command)| is_debugger(command)).map(|(pid, _)| pid).collect()
 }
 
 fn start(client: &mut Client, mut arguments: Value) -> Value {
@@ -182,4 +183,85 @@ fn the_pool_is_small_expires_and_dies_with_the_server() {
     let mut client = project.serve();
     assert_eq!(start(&mut client, json!({}))["exitCode"], 0);
     eventually("it expires", || debuggers(&project).is_empty());
+}
+
+fn start_lldb(client: &mut Client, mut arguments: Value) -> Value {
+    arguments["adapter"] = "lldb-dap".into();
+    start(client, arguments)
+}
+
+#[test]
+fn one_lldb_serves_each_launch_and_no_run_leaks_into_the_next() {
+    let Some(project) = project().filter(|_| !adapters(&["lldb-dap"]).is_empty()) else { return };
+    let mut client = project.serve();
+    let breakpoints = json!(["main.c:TWICE", { "at": "main.c:READ", "watch": "counter" }]);
+    let first = json!({ "args": ["loud"], "env": { "TONE": "high" }, "stdin": "text", "breakpoints": breakpoints });
+    assert_eq!(start_lldb(&mut client, first.clone())["reason"], "breakpoint");
+    let kept = debuggers(&project);
+    client.value("int $mine = 7");
+    assert_eq!(client.value("$mine"), "7");
+    assert_eq!(client.resume("continue")["reason"], "watch");
+    assert_eq!(client.resume("restart")["reason"], "breakpoint");
+    assert_has(client.value("$mine"), &["<error"]);
+    assert_eq!(client.resume("continue")["reason"], "watch");
+    client.stop();
+    assert!(!project.processes().iter().any(|(_, command)| command.contains("loud")), "{:?}", project.processes());
+    eventually("only the server and lldb are left", || project.processes().len() == 2);
+
+    let end = start_lldb(&mut client, json!({}));
+    assert_eq!((&end["exitCode"], &end["output"]), (&json!(0), &json!("none plain [] 2")), "{end}");
+    client.stop();
+    let mut call = json!({ "program": "app", "adapter": "lldb-dap", "args": ["crash"] });
+    assert_has(client.text("debug_this_crash", call.clone()), &["null-dereference"]);
+    (call["at"], call["show"]) = ("main.c:COUNT".into(), json!(["i", "counter"]));
+    for _ in 0..2 {
+        assert_has(client.text("trace", call.clone()), &["\"hits\":500", "124251", "SIGSEGV"]);
+    }
+    assert_eq!(start_lldb(&mut client, json!({ "args": ["wait"], "timeoutMs": 300 }))["state"], "running");
+    client.stop();
+    assert_eq!((kept.len(), debuggers(&project)), (1, kept));
+
+    kill(client.server.id(), Signal::KILL);
+    eventually("every process ends", || project.processes().is_empty());
+    eventually("the temporary folder empties", || std::fs::read_dir(project.temp()).unwrap().count() == 0);
+}
+
+#[test]
+fn an_lldb_that_is_stale_dead_or_not_alone_is_not_used_again() {
+    let Some(project) = project().filter(|_| !adapters(&["lldb-dap"]).is_empty()) else { return };
+    let mut client = project.serve();
+    let mut read = |at: &str, name: &str| {
+        start_lldb(&mut client, json!({ "breakpoints": [at] }));
+        let value = client.value(name);
+        client.stop();
+        value
+    };
+    assert_eq!(read("part.c:RETURN", "old"), "1");
+    project.write("part.c", &LIBRARY.replace("old", "new").replace('1', "4"));
+    project.run("cc", &["-g", "-shared", "-fPIC", "part.c", "-o", "next"]);
+    overwrite(&project, "libpart.so", "next");
+    assert_eq!(read("part.c:RETURN", "new"), "4");
+    project.write("main.c", &PROGRAM.replace("first", "other"));
+    build(&project, "next");
+    overwrite(&project, "app", "next");
+    assert_eq!(read("main.c:END", "other"), "8");
+
+    eventually("one is left", || debuggers(&project).len() == 1);
+    kill(debuggers(&project)[0], Signal::KILL);
+    eventually("it has gone", || debuggers(&project).is_empty());
+    assert_eq!(start_lldb(&mut client, json!({ "args": ["daemon"] }))["exitCode"], 0);
+    client.stop();
+    assert_eq!(project.processes().len(), 1, "{:?}", project.processes());
+}
+
+#[test]
+fn an_lldb_that_cannot_listen_goes_without() {
+    let Some(project) = project().filter(|_| !adapters(&["lldb-dap"]).is_empty()) else { return };
+    let newer = json!({ "adapters": { "lldb-dap": { "reuse": { "listensIf": "--no-such-option" } } } });
+    std::fs::create_dir_all(project.state()).unwrap();
+    std::fs::write(project.state().join("haltpoint.json"), newer.to_string()).unwrap();
+    let mut client = project.serve();
+    assert_eq!(start_lldb(&mut client, json!({}))["output"], "none plain [] 2");
+    client.stop();
+    assert_eq!(project.processes().len(), 1, "{:?}", project.processes());
 }

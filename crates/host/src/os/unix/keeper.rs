@@ -120,25 +120,24 @@ fn report(mut control: &UnixStream, report: &Report) -> std::io::Result<()> {
     control.write_all(format!("{}\n", serde_json::to_string(report)?).as_bytes())
 }
 
-/// Orphans do not come to us here, but they stay in our session.
-#[cfg(not(target_os = "linux"))]
 fn kill_children() {
-    let Ok(mut system) = sysinfo::System::new() else { return };
-    let me = sysinfo::Pid::from_u32(std::process::id());
-    system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::All, true, sysinfo::ProcessRefreshKind::nothing());
-    for process in system.processes().values().filter(|process| process.pid() != me && process.session_id() == Some(me))
-    {
-        process.kill();
-    }
-}
-
-#[cfg(target_os = "linux")]
-fn kill_children() {
-    let children = children_of(std::process::id()).unwrap_or_default();
-    for pid in children.into_iter().filter_map(|pid| Pid::from_raw(pid.try_into().ok()?)) {
+    let wards = wards_of(std::process::id()).unwrap_or_default();
+    for pid in wards.into_iter().filter_map(|pid| Pid::from_raw(pid.try_into().ok()?)) {
         let _ = rustix::process::kill_process(pid, Signal::KILL);
     }
 }
+
+/// The processes that a keeper kills at its end. Orphans do not come to it here, but they stay in its session.
+#[cfg(not(target_os = "linux"))]
+pub(super) fn wards_of(keeper: u32) -> Option<Vec<u32>> {
+    let (mut system, keeper) = (sysinfo::System::new().ok()?, sysinfo::Pid::from_u32(keeper));
+    system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::All, true, sysinfo::ProcessRefreshKind::nothing());
+    let others = system.processes().values().filter(|process| process.pid() != keeper);
+    Some(others.filter(|process| process.session_id() == Some(keeper)).map(|process| process.pid().as_u32()).collect())
+}
+
+#[cfg(target_os = "linux")]
+pub(super) use children_of as wards_of;
 
 /// `None` where a keeper's children would not include the orphans below it.
 #[cfg(not(target_os = "linux"))]

@@ -48,8 +48,11 @@ impl Leash {
     }
 
     pub fn holds_only(&self, pid: u32) -> bool {
-        keeper::children_of(pid).is_some_and(|children| children.is_empty())
-            && keeper::children_of(self.1) == Some(vec![pid])
+        keeper::children_of(pid).is_some_and(|children| children.is_empty()) && self.has_no_orphans(pid)
+    }
+
+    pub fn has_no_orphans(&self, pid: u32) -> bool {
+        keeper::wards_of(self.1) == Some(vec![pid])
     }
 
     pub fn set_scratch(&self, folder: &Path) {

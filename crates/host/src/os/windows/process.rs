@@ -135,6 +135,10 @@ impl Leash {
         false
     }
 
+    pub fn has_no_orphans(&self, _: u32) -> bool {
+        false
+    }
+
     pub fn set_scratch(&self, _: &std::path::Path) {}
 }
 
