@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use host::{Problem, Result, paths};
 use toolkit::Call;
 
-pub use profile::{Blocked, Pattern, Profile, Profiles, Reuse, Transport, rewritten};
+pub use profile::{Blocked, HowEnded, Pattern, Profile, Profiles, Reuse, Transport, rewritten};
 pub use template::Variables;
 
 use crate::target::{Program, Start};

@@ -165,7 +165,7 @@ section! {
         pub mangled_type: BTreeMap<String, String>,
     }
     pub struct Signals { pub number: Option<String>, pub code: Option<String>, pub address: Option<String>, pub at_exit: Option<String>, pub how_ended: Option<HowEnded> }
-    pub struct HowEnded { pub command: String, pub signal: Option<Pattern>, pub exit: Option<Pattern> }
+    pub struct HowEnded { pub command: String, pub signal: Option<Pattern>, pub exit: Option<Pattern>, pub lost: Option<Pattern> }
     pub struct Hot { pub prepare: String, pub start: String, pub owes: String, pub stop: String }
     pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String>, pub path: Option<String>, pub number: Option<String>, pub type_of: Option<String>, pub assign: Option<String>, pub retry: Option<(String, String)>, pub rewrite: Vec<(Pattern, String)> }
     pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub follows_pointers: bool, pub lacks_results: bool, pub pages_by_filter: bool, pub returned: Option<Pattern>, pub caught: Option<String>, pub uncut: Option<(String, String)>, pub rewrite: Vec<(Pattern, String)> }
@@ -252,7 +252,7 @@ impl Profile {
             &self.values.returned,
             &self.frames.hidden,
         ];
-        let endings = self.signals.how_ended.iter().flat_map(|how| [&how.signal, &how.exit]);
+        let endings = self.signals.how_ended.iter().flat_map(|how| [&how.signal, &how.exit, &how.lost]);
         let mut patterns = optional.into_iter().chain(endings).flatten().chain(
             self.values
                 .rewrite

@@ -221,8 +221,19 @@ impl Run {
             let listed = self.threads(&link).await.ok().and_then(|threads| Some(threads.first()?.id));
             let thread = listed.unwrap_or(1);
             // One that cannot break into a system call may not answer until that returns.
-            let mut asked = link.dap.send("pause", json!({ "threadId": thread }));
-            match tokio::time::timeout_at(deadline, asked.response()).await {
+            let ask = async || {
+                let mut asked = link.dap.send("pause", json!({ "threadId": thread }));
+                tokio::time::timeout_at(deadline, asked.response()).await
+            };
+            let mut answer = ask().await;
+            // It stands at a stop that is being judged. That is reported as the pause, unless it was just passed.
+            while matches!(&answer, Ok(Err(Error::Refused(why))) if why.contains("is not running")) {
+                match self.wait(deadline.min(Instant::now() + BLOCKED_AFTER)).await {
+                    Phase::Running if Instant::now() < deadline => answer = ask().await,
+                    phase => return Ok(phase),
+                }
+            }
+            match answer {
                 // A program that is only starting cannot be paused yet.
                 Ok(Err(Error::Refused(why))) if listed.is_none() || why.contains("runnable") => {
                     lock(&self.intent).wants_pause = false;

@@ -11,12 +11,16 @@ use serde_json::json;
 
 use super::placement::{FIELD, RECORD};
 use super::{End, Link, Process, Run, is_true, parse_address};
-use crate::adapter::Pattern;
+use crate::adapter::{HowEnded, Pattern};
 use crate::breakpoints::{Action, Hit};
 use crate::pattern;
 
 /// Of the events that are read ahead at a stop, and of the breakpoints that an adapter tells of before they are known.
 const MAX_HELD: usize = 10_000;
+
+fn says(pattern: &Option<Pattern>, answer: &str) -> bool {
+    pattern.as_ref().is_some_and(|pattern| pattern.is_match(answer))
+}
 
 impl Run {
     pub(super) async fn pump(self: Arc<Self>, link: Arc<Link>, mut events: dap::Events) {
@@ -64,6 +68,11 @@ impl Run {
                         }
                     }
                     self.on_stops(&link, stops).await;
+                }
+                Event::Exited(Some(..0)) if tells_end() && self.has_lost_hold(&link).await => {
+                    let cause =
+                        format!("{} lost hold of {}, so its end was not seen", self.adapter.name, self.program.name);
+                    self.finish(End::Lost(Problem::new(cause, "Start again, or use another adapter.")));
                 }
                 Event::Exited(code) if tells_end() => match self.true_exit(&link, code).await {
                     Exit { signal: Some(..0), .. } => self.finish(End::Lost(Problem::new(
@@ -147,10 +156,20 @@ impl Run {
 
     /// Whether an exit code is really a signal's number, where the adapter can tell.
     async fn was_signal(&self, link: &Link, code: Option<i32>) -> Option<bool> {
-        let how = self.adapter.profile.signals.how_ended.as_ref().filter(|_| code.is_some_and(|code| code > 0))?;
-        let answer = self.command_in(link, None, &how.command, &self.variables).await.ok()?;
-        let says = |pattern: &Option<Pattern>| pattern.as_ref().is_some_and(|pattern| pattern.is_match(&answer));
-        (says(&how.signal) || says(&how.exit)).then(|| says(&how.signal))
+        code.filter(|code| *code > 0)?;
+        let (how, answer) = self.ask_how_ended(link).await?;
+        let is_signal = says(&how.signal, &answer);
+        (is_signal || says(&how.exit, &answer)).then_some(is_signal)
+    }
+
+    /// Whether the adapter has made up an exit code.
+    async fn has_lost_hold(&self, link: &Link) -> bool {
+        self.ask_how_ended(link).await.is_some_and(|(how, answer)| says(&how.lost, &answer))
+    }
+
+    async fn ask_how_ended(&self, link: &Link) -> Option<(&HowEnded, String)> {
+        let how = self.adapter.profile.signals.how_ended.as_ref()?;
+        Some((how, self.command_in(link, None, &how.command, &self.variables).await.ok()?))
     }
 
     fn on_output(&self, output: &dap::Output) {

@@ -32,6 +32,7 @@ int main(int argc, char **argv) {
   for (int i = 0; i < count; i++) pthread_create(&workers[i], NULL, work, NULL);
   for (int i = 0; i < count; i++) pthread_join(workers[i], NULL);
   if (argc < 4) return 0;
+  if (!strcmp(argv[3], "wait")) pause(); /* WAIT */
   if (!strcmp(argv[3], "handle")) signal(SIGTERM, leave);
   if (!strcmp(argv[3], "kill")) raise(SIGKILL);
   if (strcmp(argv[3], "exit")) raise(SIGTERM);
@@ -137,4 +138,16 @@ fn a_fatal_signal_is_told_from_an_exit_code_of_the_same_number() {
     assert_eq!(end("exit"), json!([9, null]));
     assert_eq!(end("term"), json!([null, "SIGTERM"]));
     assert_eq!(end("handle"), json!([Signal::TERM.as_raw(), null]));
+}
+
+#[test]
+fn a_program_that_lldb_loses_has_no_exit_code() {
+    let Some((project, mut client)) = serve() else { return };
+    let start = app(&["0", "0", "wait"], json!({ "breakpoints": ["main.c:WAIT"] }));
+    assert_eq!(client.call("start_debugging", start)["state"], "stopped");
+    client.call("resume", json!({ "action": "continue", "timeoutMs": 1 }));
+    let server = project.processes().into_iter().find(|(_, command)| command.contains("gdbserver")).unwrap();
+    kill(server.0, Signal::KILL);
+    let call = json!({ "name": "get_debug_status", "arguments": { "waitForPauseSeconds": 60 } });
+    assert_has(client.request("tools/call", call), &["lost hold of app"]);
 }

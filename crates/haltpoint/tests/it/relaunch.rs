@@ -23,6 +23,7 @@ int main(int argc, char **argv) {
   const char *mode = argc > 1 ? argv[1] : "none", *tone = getenv("TONE");
   char input[20] = "";
   pthread_t worker;
+  if (!strcmp(mode, "orphan")) return system("setsid sleep 987 &");
   pthread_create(&worker, 0, work, 0);
   fgets(input, sizeof input, stdin); /* READ */
   int first = twice(from_library());
@@ -249,7 +250,8 @@ fn an_lldb_that_is_stale_dead_or_not_alone_is_not_used_again() {
     eventually("one is left", || debuggers(&project).len() == 1);
     kill(debuggers(&project)[0], Signal::KILL);
     eventually("it has gone", || debuggers(&project).is_empty());
-    assert_eq!(start_lldb(&mut client, json!({ "args": ["daemon"] }))["exitCode"], 0);
+    // With a second thread, lldb now and then loses a program that starts another.
+    assert_eq!(start_lldb(&mut client, json!({ "args": ["orphan"] }))["exitCode"], 0);
     client.stop();
     assert_eq!(project.processes().len(), 1, "{:?}", project.processes());
 }
