@@ -133,6 +133,7 @@ class StandIn:
 def start(context: Any, thread: int, own: int, number: int, expressions: list[str], guards: int, opaque: str) -> str:
     """The new breakpoint's id and the values that it reads here, or nothing where it cannot do the job."""
     target = context.target
+    owing.clear()
     for spent in [logpoint for logpoint in logpoints if not logpoint.stand_in.IsEnabled()]:
         target.BreakpointDelete(spent.stand_in.GetID())
         logpoints.remove(spent)
@@ -158,17 +159,21 @@ def start(context: Any, thread: int, own: int, number: int, expressions: list[st
 
 
 def owes(_: object, thread: int) -> str:
+    # Only at a stop: a hit that is on its way would be lost with its breakpoint.
+    for logpoint in logpoints:
+        if not logpoint.is_active:
+            logpoint.original.SetEnabled(True)
+            logpoint.stand_in.SetEnabled(False)
     is_owing = thread in owing
     owing.discard(thread)
     return json.dumps(is_owing)
 
 
 def stop(_: object) -> str:
-    """Gives all of them back. The program may be running, and in this order no hit is lost or told twice."""
+    """Gives all of them back. The program may be running, and in this order no hit is told twice."""
     for logpoint in logpoints:
         logpoint.is_active = False
         logpoint.original.SetEnabled(True)
-        logpoint.stand_in.SetEnabled(False)
     return ""
 
 

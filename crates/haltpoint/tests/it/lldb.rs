@@ -149,5 +149,7 @@ fn a_program_that_lldb_loses_has_no_exit_code() {
     let server = project.processes().into_iter().find(|(_, command)| command.contains("gdbserver")).unwrap();
     kill(server.0, Signal::KILL);
     let call = json!({ "name": "get_debug_status", "arguments": { "waitForPauseSeconds": 60 } });
-    assert_has(client.request("tools/call", call), &["lost hold of app"]);
+    // lldb either makes up a code, or dies of the closed pipe.
+    let reply = client.request("tools/call", call).to_string();
+    assert!(reply.contains("lost hold of app") || reply.contains("lldb-dap was killed"), "{reply}");
 }
