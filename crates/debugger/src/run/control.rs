@@ -17,6 +17,7 @@ use crate::target::Program;
 
 /// How many extra moves one step may take.
 const MAX_DETOURS: u32 = 500;
+const NEXT_HIT_TIME: std::time::Duration = std::time::Duration::from_millis(500);
 const BLOCKED_AFTER: std::time::Duration = std::time::Duration::from_millis(200);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -215,8 +216,13 @@ impl Run {
         }
         if let (Phase::Running, Some(link)) = (self.phase(), self.main_link()) {
             lock(&self.intent).wants_pause = true;
-            // A pause can get lost among hits that make no stop.
-            let _a_lost_adapter_is_reported_by_its_pump = self.take_back_logpoints(&link).await;
+            // A pause gets lost among hits, or jams on one. The next hit does as well.
+            if self.take_back_logpoints(&link).await.unwrap_or(false) {
+                let phase = self.wait(deadline.min(Instant::now() + NEXT_HIT_TIME)).await;
+                if !matches!(phase, Phase::Running) {
+                    return Ok(phase);
+                }
+            }
             // Some adapters list no threads while the program runs, and pause it whichever is named.
             let listed = self.threads(&link).await.ok().and_then(|threads| Some(threads.first()?.id));
             let thread = listed.unwrap_or(1);

@@ -104,7 +104,8 @@ impl Run {
         Ok((owes != "true").then_some(id))
     }
 
-    pub(super) async fn take_back_logpoints(&self, link: &Link) -> Result<(), Error> {
+    /// Whether there were any.
+    pub(super) async fn take_back_logpoints(&self, link: &Link) -> Result<bool, Error> {
         let was_handed = {
             let mut heat = lock(&link.heat);
             heat.stops.clear();
@@ -114,6 +115,6 @@ impl Run {
         if let Some(how) = self.adapter.profile.hot.as_ref().filter(|_| was_handed) {
             self.command_in(link, None, &how.stop, &self.variables).await?;
         }
-        Ok(())
+        Ok(was_handed)
     }
 }
