@@ -179,6 +179,16 @@ impl Instrumented {
         is_passed
     }
 
+    /// Lets the debugger pass the breakpoints without a stop. One that has had no hit may prove to be misplaced.
+    pub async fn cease_stopping(&self) -> Result<()> {
+        for wanted in lock(&self.run.breakpoints).all.iter_mut().filter(|wanted| self.ids.contains(&wanted.id)) {
+            if let Action::Record { may_stop, .. } = &mut wanted.action {
+                *may_stop &= wanted.hits == 0;
+            }
+        }
+        self.run.place_breakpoints().await
+    }
+
     pub fn watching(&self) -> Watching {
         let breakpoints = lock(&self.run.breakpoints);
         let own = breakpoints.all.iter().find(|wanted| self.ids.contains(&wanted.id));

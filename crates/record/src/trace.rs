@@ -41,7 +41,7 @@ pub struct Args {
     when: Option<String>,
     /// End at the first where this holds, and show what leads to it.
     until: Option<String>,
-    /// The most rows to show, or calls to show line by line. All are counted.
+    /// The most rows to show, or calls to show. All are counted.
     limit: Option<usize>,
     /// Record in this open debug session, in place of a target.
     session_id: Option<String>,

@@ -55,6 +55,13 @@ impl Stack {
         self.is_whole.then_some(self.frames.len())
     }
 
+    /// Whether the top frame is an inlined call of this function. Such a frame has the address of the one that holds it.
+    pub fn is_in_inlined(&self, name: &str) -> bool {
+        let [top, holder, ..] = &self.frames[..] else { return false };
+        let own_name = top.function.rsplit("::").next().and_then(|last| last.split('<').next());
+        top.address.is_some() && top.address == holder.address && own_name == Some(name)
+    }
+
     /// The frames that replies show and number: the project's, after the top one if the caller went there on purpose.
     /// With no project frame, all of them.
     pub fn shown(&self, with_top: bool) -> Vec<&Frame> {

@@ -81,9 +81,12 @@ impl Run {
         let here: Vec<Wanted> = lock(&self.breakpoints)
             .all
             .iter()
-            .filter(|wanted| is_here(wanted, &owners, event, stop) && told != Some(wanted.id))
+            .filter(|wanted| {
+                is_here(wanted, &owners, event, stop, self.adapter.profile.functions_by_line) && told != Some(wanted.id)
+            })
             .cloned()
             .collect();
+        self.note_frameless_calls(stop, &owners, &here);
         self.note_heat(event, stop, &owners, &here);
         for wanted in &here {
             if let Some(top) = stop.stack.frames.first().filter(|_| wanted.request.watch.is_some()) {
@@ -116,6 +119,20 @@ impl Run {
                 Verdict::Report
             }
         })
+    }
+
+    /// Asked for a function by name, a debugger may stop where it is inlined and yet show no frame of it.
+    fn note_frameless_calls(&self, stop: &Stop, owners: &[Owner], here: &[Wanted]) {
+        let is_by_name = self.program.language.has_unset_locals && !self.adapter.profile.functions_by_line;
+        let Some(top) = stop.stack.frames.first().filter(|_| is_by_name && here.is_empty()) else { return };
+        let breakpoints = lock(&self.breakpoints);
+        let named = breakpoints.all.iter().filter(|wanted| owners.contains(&Owner::Wanted(wanted.id)));
+        for name in named.filter_map(|wanted| Some(&wanted.spot()?.function.as_ref()?.name)) {
+            if !top.function.contains(name) {
+                let adapter = &self.adapter.name;
+                self.note(format!("{name} is inlined where {adapter} shows no frame for it, so calls were missed."));
+            }
+        }
     }
 
     /// Counts the hit, runs its action, and says whether it stops the program.
@@ -303,7 +320,7 @@ impl Run {
     }
 }
 
-fn is_here(wanted: &Wanted, owners: &[Owner], event: &Stopped, stop: &Stop) -> bool {
+fn is_here(wanted: &Wanted, owners: &[Owner], event: &Stopped, stop: &Stop, by_line: bool) -> bool {
     let Some((place, top)) =
         wanted.place.as_ref().zip(stop.stack.frames.first()).filter(|_| !wanted.is_spent() && !wanted.delegated.log)
     else {
@@ -322,7 +339,13 @@ fn is_here(wanted: &Wanted, owners: &[Owner], event: &Stopped, stop: &Stop) -> b
     match &spot.function {
         // By name, the adapter stops in every function that is called so.
         Some(function) => {
-            let is_inside = in_file && (function.line.saturating_sub(8)..=function.end).contains(&top.line);
+            // An inlined call that has no instruction of its own stands on a line of the code around it.
+            let is_inlined_here = is_named
+                && event.reason == "breakpoint"
+                && stop.stack.is_in_inlined(&function.name)
+                && (by_line || in_file && spot.file.function_at(top.line).is_some_and(|own| own.name != function.name));
+            let is_inside =
+                is_inlined_here || in_file && (function.line.saturating_sub(8)..=function.end).contains(&top.line);
             is_inside
                 && (is_named
                     || is_unnamed

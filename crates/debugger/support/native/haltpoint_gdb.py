@@ -14,7 +14,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import gdb
@@ -32,6 +32,8 @@ OPTIMISED_OUT = "<optimized out>"
 
 library_printers: list[Any] = []
 follows_pointers = True
+# Expressions that gdb itself cannot read, each with what gives its text.
+remembered: dict[str, Callable[[], str]] = {}
 
 
 def use_libstdcxx() -> None:
@@ -279,7 +281,7 @@ class Show(gdb.Command):  # type: ignore[misc]
     def invoke(self, argument: str, from_tty: bool) -> None:
         expression, depth, start = json.loads(argument)
         try:
-            value = evaluate(expression)
+            value = remembered[expression]() if expression in remembered else evaluate(expression)
         except gdb.error as error:
             raise gdb.GdbError(str(error)) from None
         gdb.write(read(value, DETAIL_ROOM, depth, start) if depth else read(value, ROOM, DEPTH))

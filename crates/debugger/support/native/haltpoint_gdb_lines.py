@@ -4,13 +4,14 @@ A compiler may mark the end of a line with no instruction, at the first address 
 where the line's variables are gone. Such a place is switched off when the line's own code runs straight into it.
 
 A line that begins with an inlined call has the callee's first address, where gdb shows the callee and its variables.
-Such a frame is left out.
+Such a frame is left out, until a step into it.
 """
 
 from __future__ import annotations
 
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -105,6 +106,17 @@ class EarlyFrames:
     def note_stop(self, event: gdb.StopEvent) -> None:
         self.count = min((own_frame(point).level() for point in getattr(event, "breakpoints", [])), default=0)
         self.enabled, self.thread = self.count > 0, gdb.selected_thread()
+
+    def enter(self) -> bool:
+        """Steps into the next frame that is left out, if there is one. The program is there already."""
+        if not self.count or gdb.selected_thread() != self.thread:
+            return False
+        self.count -= 1
+        self.enabled = self.count > 0
+        sys.modules["gdb.dap.frames"]._clear_frame_ids(None)
+        stop = {"reason": "step", "threadId": gdb.selected_thread().global_num, "allThreadsStopped": True}
+        sys.modules["gdb.dap.server"].send_event("stopped", stop)
+        return True
 
     def filter(self, frames: Iterator[Any]) -> Iterator[Any]:
         return itertools.islice(frames, self.count if gdb.selected_thread() == self.thread else 0, None)

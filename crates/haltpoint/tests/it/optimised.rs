@@ -93,3 +93,68 @@ fn a_function_that_leaves_from_the_middle_of_a_line_gives_its_result() {
         assert!(step.contains(" in main") && !step.contains("(returned)"), "{step}");
     }
 }
+
+#[test]
+fn a_step_into_enters_the_inlined_calls_that_its_line_begins_with() {
+    if has_gdb() {
+        let project = built(CALLS, "-O2");
+        let mut client = project.serve();
+        client.call("start_debugging", json!({ "program": "./main", "breakpoints": ["main.c:CALL"] }));
+        for (function, line) in [("put_both", 7), ("put", 3), ("put", 4)] {
+            let stop = client.resume("into");
+            assert_eq!((&stop["function"], &stop["line"]), (&json!(function), &json!(line)), "{stop}");
+        }
+    }
+}
+
+const MIXED: &str = r#"struct account { long balance; int uses; char name[8]; double rate; } account;
+static inline int square(int x) {
+    account.uses += x;
+    return x * x;
+}
+static inline int both(int x) {
+    int first = square(x);
+    int second = square(x + 1);
+    return first + second;
+}
+__attribute__((noipa)) void update(struct account *own, int at) {
+    own->balance += both(at);
+    own->rate += 0.5;
+    own->name[at] = 'a' + at;
+}
+__attribute__((noipa)) void give(int *out, int n) {
+    *out = n * 7;
+}
+int main(void) {
+    int given;
+    for (int at = 0; at < 3; at++) {
+        update(&account, at);
+        account.name[0] = 'z';
+    }
+    give(&given, 6);
+    return 0;
+}
+"#;
+
+#[test]
+fn a_trace_counts_inlined_calls_and_sees_what_a_last_line_changes() {
+    if !has_gdb() {
+        return;
+    }
+    let project = built(MIXED, "-O2");
+    let mut client = project.serve_text();
+    let mut trace = |at: &str| client.text("trace", json!({ "program": "./main", "at": at }));
+    assert_has(trace("square"), &["6 calls", "square is inlined"]);
+    assert_has(trace("give"), &["*out=42"]);
+    let reply = trace("update");
+    assert_has(&reply, &["own->name=\"a\"", "own->name=\"zbc\""]);
+    assert_eq!(reply.matches("Optimised code mixes its lines").count(), 1, "{reply}");
+
+    for adapter in native_adapters() {
+        let reply = client.text("trace", json!({ "program": "./main", "at": "square", "adapter": adapter }));
+        assert!(reply.contains("6 calls") || reply.contains("calls were missed"), "{reply}");
+    }
+
+    let reply = built(MIXED, "-O0").serve_text().text("trace", json!({ "program": "./main", "at": "update" }));
+    assert!(reply.contains("own->name=\"zbc\"") && !reply.contains("Optimised"), "{reply}");
+}

@@ -131,3 +131,48 @@ fn a_wide_go_struct_shows_only_what_changed() {
         );
     }
 }
+
+#[test]
+fn a_limit_shows_that_many_calls_and_counts_the_rest() {
+    let project = Project::with(&[("main.py", PYTHON), ("main.c", C)]);
+    let mut client = project.serve();
+    let native = native_adapters().into_iter().map(|adapter| ("main.c", Some(adapter)));
+    for (program, adapter) in [("main.py", None)].into_iter().chain(native) {
+        for (until, hits, shown) in [(None, 30, vec![1, 2]), (Some("n == 20"), 11, vec![1, 2, 11])] {
+            let trace = json!({ "program": program, "adapter": adapter, "at": "fact", "limit": 2, "until": until, "timeoutMs": 60_000 });
+            let reply = client.call("trace", trace);
+            let numbers: Vec<&Value> = list(&reply["calls"]).iter().map(|call| &call["call"]).collect();
+            assert_eq!((&reply["hits"], json!(numbers)), (&json!(hits), json!(shown)), "{reply}");
+            assert_eq!(reply["calls"][1]["returned"].is_string(), until.is_none(), "{reply}");
+        }
+    }
+}
+
+#[test]
+fn python_reads_nothing_of_the_calls_past_the_limit() {
+    let source = "reads = []\ndef items(n):\n    yield n\n    yield n + 1\nfor n in range(50):\n    list(items(n))\nprint('read in', set(reads))\n";
+    let trace = json!({ "program": "main.py", "at": "items", "limit": 2, "show": ["reads.append(n)"] });
+    let reply = Project::with(&[("main.py", source)]).serve_text().text("trace", trace);
+    assert_has(reply, &["50 calls", "yields 2", "… 48 calls", "read in {0, 1}"]);
+}
+
+#[test]
+fn python_gives_up_the_lines_of_late_calls_to_end_in_time() {
+    // Each reading moves the clock on by a second.
+    let source = "import sys\nnow = [0]\nsys.modules['haltpoint_collect.calls'].clock = lambda: now.append(0) or len(now)\n\
+        def double(n):\n    n *= 2\n    return n\nfor n in range(50):\n    double(n)\n";
+    let trace = json!({ "program": "main.py", "at": "double", "timeoutMs": 60_000 });
+    let reply = Project::with(&[("main.py", source)]).serve_text().text("trace", trace);
+    assert_has(reply, &["50 calls", "5 n *= 2", "call 50 double(n=49) returned 98\n", "late calls were not followed"]);
+}
+
+#[test]
+fn an_argument_is_not_repeated_from_call_to_call() {
+    let source = "class Loop:\n    def __init__(self):\n        self.title, self.at, self.owner = 'a title that is rather long', 0, 'its owner'\n    \
+        def step(self, words):\n        self.at += 1\n        return self.at\n\
+        loop = Loop()\nfor _ in range(4):\n    loop.step(['the same few words', 'at every call'])\n";
+    let reply =
+        Project::with(&[("main.py", source)]).serve_text().text("trace", json!({ "program": "main.py", "at": "step" }));
+    assert_has(&reply, &["call 4 step(self=Loop(at=3, rest as above), words=(as above)) returned 4"]);
+    assert_eq!((reply.matches("rather long").count(), reply.matches("every call").count()), (1, 1), "{reply}");
+}

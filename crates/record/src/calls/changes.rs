@@ -8,7 +8,7 @@ use super::wide::MAX_VALUE;
 use crate::table::is_followed_pointer;
 
 /// A value this short is clearest whole.
-const SHORT: usize = 32;
+pub const SHORT: usize = 32;
 const MAX_PARTS: usize = 4;
 /// Stands for the fields that a value has no room for.
 const CUT: &str = "…";

@@ -27,6 +27,8 @@ use crate::subject::Subject;
 
 /// Calls that are under way beyond this many, as in a runaway recursion, are only counted.
 const MAX_ACTIVE: usize = 2000;
+/// The part of the timeout that the collector may spend on reading lines.
+const SHARE_FOR_LINES: f64 = 0.25;
 
 pub enum Event {
     Begin {
@@ -54,6 +56,16 @@ pub trait Observer: Send + 'static {
 
     /// A variable of the call has gone out of scope.
     fn forget(&mut self, _call: u64, _name: &str) {}
+
+    /// How many calls it wants. The rest are only counted, but for one at which `until` holds.
+    fn limit(&self) -> Option<usize> {
+        None
+    }
+
+    /// Whether it would rather lose the lines of late calls than have the run time out.
+    fn can_skip_lines(&self) -> bool {
+        false
+    }
 
     /// Whether stepping need not go on.
     fn is_satisfied(&self) -> bool {
@@ -98,6 +110,8 @@ impl<O: Observer> Listener for Follower<O> {
         if kind == "C" {
             let (site, thread) = (next().parse().unwrap_or(usize::MAX), next());
             let sample = self.filter.admit(site, &thread, fields.map(String::from));
+            let is_past_limit = self.filter.keeper.limit().is_some_and(|limit| self.filter.admitted > limit as u64);
+            let sample = sample.filter(|_| !is_past_limit || self.filter.until.is_some());
             self.admitted.extend(sample.map(|sample| (thread, sample.number)));
             return false;
         }
@@ -112,6 +126,7 @@ impl<O: Observer> Listener for Follower<O> {
                 Event::Begin { site, number, thread, depth }
             }
             "L" => Event::Line(next().parse().unwrap_or(0)),
+            "P" => Event::Skip,
             "Y" => Event::Yield(next()),
             "R" => Event::Return(Some(next())),
             _ => Event::Raise(next()),
@@ -132,7 +147,12 @@ pub async fn follow<O: Observer>(
     timeout_ms: Option<u64>,
 ) -> Result<Ending> {
     let mut ending = if subject.has_collector() {
-        let order = json!({ "mode": "calls", "sites": lock(follower).filter.sites.iter().map(Site::order).collect::<Vec<_>>() });
+        let order = {
+            let Filter { sites, keeper, .. } = &lock(follower).filter;
+            let seconds = keeper.can_skip_lines().then(|| toolkit::timeout(timeout_ms).as_secs_f64() * SHARE_FOR_LINES);
+            let sites: Vec<_> = sites.iter().map(Site::order).collect();
+            json!({ "mode": "calls", "sites": sites, "limit": keeper.limit(), "secondsForLines": seconds })
+        };
         collector::collect(subject.program(), order, follower.clone(), timeout_ms).await?
     } else {
         stepper::follow(subject, follower, call, timeout_ms).await?

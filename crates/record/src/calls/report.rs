@@ -1,6 +1,6 @@
 //! Calls as the caller reads them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,9 @@ pub struct CallReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<String>,
     pub arguments: IndexMap<String, String>,
+    /// The arguments as they were read, to compare with another call's.
+    #[serde(skip)]
+    pub unshortened: IndexMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -121,8 +124,8 @@ impl CallReport {
                 == (&other.function, other.depth, &other.thread, &other.arguments, &other.returned)
     }
 
-    /// `last` is the number of the last call that this one stands for.
-    fn render(&self, last: u64, reply: &mut String) {
+    /// `last` is the number of the last call that this one stands for. `above` is the function's call before it in the reply.
+    fn render(&self, last: u64, above: Option<&Self>, reply: &mut String) {
         let indent = " ".repeat(self.depth.min(MAX_INDENT));
         let result = match (&self.returned, &self.raised) {
             (Some(value), _) => format!("returned {value}"),
@@ -134,8 +137,15 @@ impl CallReport {
         about.extend((self.depth > MAX_INDENT).then(|| format!("depth {}", self.depth)));
         let about = if about.is_empty() { String::new() } else { format!(" [{}]", about.join(", ")) };
         let which = if last > self.call { format!("calls {}-{last}", self.call) } else { format!("call {last}") };
-        *reply +=
-            &format!("{indent}{which} {}({}) {result}{about}\n", self.function, assignments(&self.arguments, ", "));
+        let mut arguments = self.arguments.clone();
+        for (name, value) in &mut arguments {
+            let texts = self.unshortened.get(name).zip(above.and_then(|above| above.unshortened.get(name)));
+            let news = texts.and_then(|(own, old)| wide::without_repeats(own, old));
+            if let Some(news) = news.filter(|news| news.len() < value.len()) {
+                *value = news;
+            }
+        }
+        *reply += &format!("{indent}{which} {}({}) {result}{about}\n", self.function, assignments(&arguments, ", "));
         render_steps(&self.steps, &format!("{indent} "), reply);
         if self.is_cut && !self.steps.is_empty() {
             *reply += &format!("{indent} … the rest was not followed\n");
@@ -156,7 +166,7 @@ pub struct CallsReport {
 impl CallsReport {
     /// Leaves each line's source only where the line first appears.
     pub fn give_code_once(&mut self) {
-        let (mut known, mut seen) = (std::collections::HashMap::new(), HashSet::new());
+        let (mut known, mut seen) = (HashMap::new(), HashSet::new());
         for call in &mut self.calls {
             let site = call.site;
             call.visit_steps(&mut |step| known.extend(step.code.take().map(|code| ((site, step.line), code))));
@@ -174,6 +184,7 @@ impl CallsReport {
     pub fn shorten(&mut self) {
         let mut arguments = wide::Arguments::default();
         for call in &mut self.calls {
+            call.unshortened = call.arguments.clone();
             call.arguments.values_mut().for_each(|value| arguments.fit(value));
             call.returned.iter_mut().for_each(|value| wide::fit(value, 2 * MAX_VALUE));
             call.raised.iter_mut().for_each(|value| text::clip(value, 2 * MAX_VALUE));
@@ -227,10 +238,11 @@ impl CallsReport {
         let gap = |reply: &mut String, count: u64| {
             reply.extend((count > 0).then(|| format!("… {}\n", text::count(count, "call"))))
         };
+        let mut above = HashMap::new();
         for alike in self.calls.chunk_by(|call, next| next.repeats(call)) {
             gap(&mut reply, alike[0].call.saturating_sub(last + 1));
             last = alike[alike.len() - 1].call;
-            alike[0].render(last, &mut reply);
+            alike[0].render(last, above.insert(alike[0].site, &alike[0]), &mut reply);
         }
         gap(&mut reply, if self.calls.is_empty() { 0 } else { total.saturating_sub(last) });
         reply

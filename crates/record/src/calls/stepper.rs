@@ -2,8 +2,10 @@
 //!
 //! One thread is followed at a time. Calls that other threads make meanwhile are counted.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
+use debugger::adapter::Variables;
 use debugger::breakpoints::{Action, Hit};
 use debugger::run::{Frame, OPTIMISED_OUT, Phase, Probe, RETURNED, Run, Step, Stop};
 use debugger::source::Place;
@@ -48,6 +50,8 @@ struct Stepper<'a, O> {
     follower: &'a Mutex<Follower<O>>,
     active: Vec<Active>,
     steps: usize,
+    /// The sites of which the debugger was asked whether they are optimised.
+    asked: HashSet<usize>,
 }
 
 pub async fn follow<O: Observer>(
@@ -57,13 +61,15 @@ pub async fn follow<O: Observer>(
     timeout_ms: Option<u64>,
 ) -> Result<Ending> {
     let (sites, gate) = (lock(follower).filter.sites.clone(), Arc::new(Mutex::new(Gate::default())));
+    let limit = lock(follower).filter.keeper.limit();
+    let most_calls = limit.unwrap_or(MAX_CALLS);
     let entry = |(index, site): (usize, &Site)| {
         let (follower, gate) = (follower.clone(), gate.clone());
         let sink = Arc::new(move |hit: Hit| {
             let (mut follower, mut gate) = (lock(&follower), lock(&gate));
             let Some(sample) = follower.filter.admit(index, "", hit.values.into_iter()) else { return false };
             let is_free = gate.thread.is_none_or(|thread| Some(thread) == hit.thread)
-                && gate.calls < MAX_CALLS
+                && gate.calls < most_calls
                 && gate.entered.is_none();
             if is_free || follower.filter.until.is_some() {
                 (gate.thread, gate.entered, gate.calls) = (hit.thread, Some((sample.number, index)), gate.calls + 1);
@@ -75,7 +81,10 @@ pub async fn follow<O: Observer>(
     };
     let instrumented = subject.instrument(sites.iter().enumerate().map(entry).collect(), call, timeout_ms).await?;
     let (run, deadline) = (instrumented.run.clone(), debugger::deadline(timeout_ms));
-    let mut stepper = Stepper { run: &run, sites: &sites, follower, active: Vec::new(), steps: 0 };
+    let mut stepper =
+        Stepper { run: &run, sites: &sites, follower, active: Vec::new(), steps: 0, asked: HashSet::new() };
+    // A native debugger holds every thread at a stop, so no call slips by while its breakpoints change.
+    let mut may_cease_stopping = run.program.language.has_unset_locals && sites.iter().all(|site| site.until.is_none());
     let mut phase = instrumented.begin(deadline).await?;
     while let Phase::Stopped(stop) = &phase {
         if instrumented.passes_failure(&phase) {
@@ -98,6 +107,10 @@ pub async fn follow<O: Observer>(
         if is_done(&lock(follower)) {
             break;
         }
+        if may_cease_stopping && lock(&gate).calls >= most_calls {
+            may_cease_stopping = false;
+            instrumented.cease_stopping().await?;
+        }
         lock(&gate).thread.take_if(|_| next.is_none());
         phase = match next {
             _ if tokio::time::Instant::now() >= deadline => run.proceed(deadline).await?,
@@ -114,7 +127,7 @@ pub async fn follow<O: Observer>(
     if stepper.steps >= MAX_STEPS {
         run.note(format!("Stepping ended after {MAX_STEPS} lines. Pick calls with `when`, or trace one line."));
     }
-    if lock(&gate).calls >= MAX_CALLS {
+    if limit.is_none() && lock(&gate).calls >= MAX_CALLS {
         run.note(format!("Calls after the first {MAX_CALLS} were only counted. Pick them with `when`."));
     }
     instrumented.finish(&phase).await
@@ -136,6 +149,7 @@ impl<O: Observer> Stepper<'_, O> {
         if entered.is_none() {
             self.follow_await(top, depth);
         }
+        self.note_optimised(&mut probe).await?;
         while let Some(done) =
             self.active.pop_if(|active| active.depth > depth || active.depth == depth && entered.is_some())
         {
@@ -157,11 +171,20 @@ impl<O: Observer> Stepper<'_, O> {
             };
             let caught = if value.is_none() && !has_returned { self.caught(&mut probe, &done).await? } else { None };
             let has_no_result = is_void && (probe.left.is_some() || caught.is_some());
+            let changes = if has_returned { Changes::new() } else { self.last_changes(&mut probe, &done).await? };
             let value = value.or(done.result).or(has_no_result.then(|| "nothing".into())).or(caught);
-            self.tell(done.call, Event::Return(value), Vec::new());
+            self.tell(done.call, Event::Return(value), changes);
             (probe.left, has_returned) = (None, true);
         }
         if let Some(call) = entered {
+            if let Some(function) = &self.sites[call.1].spot.function
+                && self.run.program.language.has_unset_locals
+                && stack.is_in_inlined(&function.name)
+            {
+                let name = &function.name;
+                self.run
+                    .note(format!("{name} is inlined, so calls that the compiler merged or dropped are not counted."));
+            }
             let mut active =
                 Active { call, depth, line: 0, values: IndexMap::new(), is_skipped: false, result: None, step: None };
             let changes = self.read(&mut probe, &mut active).await?;
@@ -179,8 +202,11 @@ impl<O: Observer> Stepper<'_, O> {
         }
         let Some(mut active) = self.active.pop() else { return Ok(None) };
         let function = self.sites[active.call.1].spot.function.as_ref();
+        // An inlined call can begin on a line of its caller.
         let is_header = entered.is_some()
-            && function.is_some_and(|function| top.line <= function.line && function.end > function.line);
+            && function.is_some_and(|function| {
+                top.line <= function.line && function.end > function.line || top.line > function.end
+            });
         let is_mid_line = has_returned && top.line == active.line;
         if active.depth == depth && !active.is_skipped && !is_header && !is_mid_line {
             let changes = if entered.is_some() { Vec::new() } else { self.read(&mut probe, &mut active).await? };
@@ -214,6 +240,42 @@ impl<O: Observer> Stepper<'_, O> {
         let expression = self.run.adapter.profile.values.caught.as_ref().filter(|_| done.step == Some(Step::Over));
         let Some(expression) = expression else { return Ok(None) };
         Ok(Some(probe.evaluate(expression, None).await?).filter(|value| value != "void" && !value.starts_with('<')))
+    }
+
+    /// What the last line of a call did through its pointer arguments, where the adapter saw them at the return.
+    async fn last_changes(&self, probe: &mut Probe<'_>, done: &Active) -> Result<Changes> {
+        let code = self.sites[done.call.1].spot.file.code(done.line);
+        let has_run_line = done.step.is_some() && !done.is_skipped && !code.starts_with('}');
+        let Some(template) = self.run.adapter.profile.values.left.as_ref().filter(|_| has_run_line) else {
+            return Ok(Changes::new());
+        };
+        let mut left = async |expression: &str| {
+            probe.evaluate(&Variables::default().set("expression", expression).text(template), None).await
+        };
+        let mut changes = Changes::new();
+        for (name, old) in done.values.iter().filter(|(_, value)| value.starts_with("0x") && value.contains(' ')) {
+            let value = left(name).await?;
+            changes.extend((value != *old && stores::head(&value) == stores::head(old)).then(|| (name.clone(), value)));
+        }
+        if let Some((target, _)) = stores::target(code, &done.values, &done.values).filter(|_| code.starts_with('*')) {
+            let value = left(target).await?;
+            changes.extend((!value.starts_with('<')).then(|| (target.into(), value)));
+        }
+        Ok(changes)
+    }
+
+    /// Says so once a step has been taken in optimised code.
+    async fn note_optimised(&mut self, probe: &mut Probe<'_>) -> Result<()> {
+        let Some(active) = self.active.last().filter(|active| active.step.is_some()) else { return Ok(()) };
+        if self.run.program.is_unoptimised || !self.asked.insert(active.call.1) {
+            return Ok(());
+        }
+        if let Some(expression) = &self.run.adapter.profile.values.optimised
+            && probe.evaluate(expression, None).await? == "1"
+        {
+            self.run.note("Optimised code mixes its lines: one may be missing, or be given another's change.".into());
+        }
+        Ok(())
     }
 
     /// A call comes back from an `await` with other callers below it, so the height of its frame is taken anew.

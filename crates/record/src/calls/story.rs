@@ -1,5 +1,5 @@
 //! Keeps the calls that are worth showing: the first few and the last line by line, the deepest of a recursion, the
-//! last that raised, and the next few by their arguments and result alone.
+//! last that raised, and the next few by their arguments and result alone. With a limit, just that many from the start.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -25,7 +25,7 @@ struct Story {
 
 pub struct Stories {
     sites: Vec<(Site, Shape)>,
-    detailed: usize,
+    limit: Option<usize>,
     followed: usize,
     active: HashMap<u64, Story>,
     kept: BTreeMap<u64, CallReport>,
@@ -38,7 +38,7 @@ impl Stories {
         let shaped = |site: &Site| Some((site.clone(), Shape::of(&site.spot.file, site.spot.function.as_ref()?)));
         Self {
             sites: sites.iter().filter_map(shaped).collect(),
-            detailed: limit.map_or(DEFAULT_DETAILED, |limit| limit.clamp(1, MAX_DETAILED)),
+            limit: limit.map(|limit| limit.clamp(1, MAX_DETAILED)),
             followed: 0,
             active: HashMap::new(),
             kept: BTreeMap::new(),
@@ -89,8 +89,9 @@ impl Stories {
                 *slot = Some(report.clone());
             }
         }
-        if rank < self.detailed + BRIEF {
-            report.steps.truncate(if rank < self.detailed { usize::MAX } else { 0 });
+        let detailed = self.limit.unwrap_or(DEFAULT_DETAILED);
+        if rank < detailed + BRIEF {
+            report.steps.truncate(if rank < detailed { usize::MAX } else { 0 });
             self.kept.insert(report.call, report);
         }
     }
@@ -164,6 +165,14 @@ impl Story {
 }
 
 impl Observer for Stories {
+    fn limit(&self) -> Option<usize> {
+        self.limit
+    }
+
+    fn can_skip_lines(&self) -> bool {
+        self.limit.is_none()
+    }
+
     fn forget(&mut self, call: u64, name: &str) {
         self.active.get_mut(&call).and_then(|story| story.values.remove(name));
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use toolkit::text::{self, split_outside};
 
-use super::changes::parts;
+use super::changes::{SHORT, named, parts};
 use crate::table::is_followed_pointer;
 
 pub const MAX_VALUE: usize = 100;
@@ -54,6 +54,29 @@ pub fn fit(value: &mut String, room: usize) {
         drop_nils(value);
     }
     text::clip(value, room);
+}
+
+/// A long argument without the text that it had in the call above: all of it, or the fields that read the same.
+pub fn without_repeats(value: &str, above: &str) -> Option<String> {
+    // Nothing is known of a part that was cut.
+    let is_whole = !value.contains('…') && !above.contains('…');
+    if value.len() <= SHORT {
+        return None;
+    } else if value == above && is_whole {
+        return Some("(as above)".into());
+    }
+    let ((opening, after), (same_opening, before)) = (parts(value)?, parts(above)?);
+    if opening != same_opening || opening == "[" || is_whole && after.len() < before.len() {
+        return None;
+    }
+    let mut kept = Vec::new();
+    for (at, item) in after.iter().enumerate().filter(|(_, item)| !item.starts_with('…')) {
+        named(opening, at, item, "")?;
+        kept.extend((!before.contains(item)).then_some(*item));
+    }
+    kept.push(if is_whole { "rest as above" } else { "…" });
+    let closing = &value[value.len() - 1..];
+    (kept.len() <= after.len()).then(|| format!("{opening}{}{closing}", kept.join(", ")))
 }
 
 /// Gives the start of what a pointer leads to only once, since most calls of a function get the same context.

@@ -4,6 +4,7 @@ Records, where `changes` is names and values in turn:
   C site thread tests...      a call is about to be admitted or passed over
   B call site thread depth changes
   L call line changes         before a line runs
+  P call                      its lines are passed over
   Y, R or X call value changes   a yield, a return, an exception
 """
 
@@ -13,6 +14,7 @@ import _thread
 import itertools
 import os
 import sys
+import time
 
 from haltpoint_preview import preview
 
@@ -27,10 +29,19 @@ if TYPE_CHECKING:
 MAX_LOCALS = 100
 RESUMABLE = 0x20 | 0x80 | 0x200  # generators and coroutines
 GENERATOR = 0x20
+OUT_OF_TIME = "To end in time, late calls were not followed line by line. Pick calls with `when`, or raise timeoutMs."
 
 numbers = itertools.count()
 active: dict[int, Call] = {}
 nesting = _thread._local()
+# A program may replace time's functions.
+clock = time.perf_counter
+
+
+class Allowance:
+    """What is left to spend, so that nothing is read that no reply will show."""
+
+    calls = seconds_for_lines = float("inf")
 
 
 class Call:
@@ -40,6 +51,7 @@ class Call:
         self.values: dict[str, str] = {}
         self.copies: dict[str, Copy] = {}
         self.error: BaseException | None = None
+        self.has_lines = Allowance.seconds_for_lines > 0
 
     def changes(self, frame: FrameType) -> list[str]:
         inner = frame.f_locals
@@ -85,18 +97,27 @@ class Site:
         thread = wire.thread_label()
         results = [test(frame.f_globals, frame.f_locals) for test in self.tests]
         wire.send(["C", self.index, thread, *results])
-        if not self.spec["guards"] or "True" in results:
+        halts = self.spec["halts"] and results[0] == "True"
+        if halts or (Allowance.calls > 0 and (not self.spec["guards"] or "True" in results)):
+            Allowance.calls -= 1
             call = active[id(frame)] = Call(self.shown)
             wire.send(["B", call.name, self.index, thread, str(nest(1)), *call.changes(frame)])
-        if self.spec["halts"] and results[0] == "True":
+            if not call.has_lines:
+                wire.send(["P", call.name])
+                wire.send(["N", OUT_OF_TIME])
+        if halts:
             wire.halt()
 
 
 def on_line(frame: FrameType) -> None:
     call = active.get(id(frame))
-    if call:
-        call.error = None
+    if not call:
+        return
+    call.error = None
+    if call.has_lines:
+        began = clock()
         wire.send(["L", call.name, str(frame.f_lineno), *call.changes(frame)])
+        Allowance.seconds_for_lines -= clock() - began
 
 
 def on_resume(frame: FrameType) -> None:
@@ -109,12 +130,14 @@ def on_leave(frame: FrameType, kind: str, value: object) -> None:
     if call:
         nest(-1)
         # An await is a yield too, of the event loop's own business.
-        if kind != "Y" or frame.f_code.co_flags & GENERATOR:
-            wire.send([kind, call.name, preview(value), *call.changes(frame)])
+        if kind != "Y" or (call.has_lines and frame.f_code.co_flags & GENERATOR):
+            wire.send([kind, call.name, preview(value), *(call.changes(frame) if call.has_lines else ())])
 
 
 def start(spec: dict[str, Any]) -> None:
     sites = [Site(index, site) for index, site in enumerate(spec["sites"])]
+    Allowance.calls = spec["limit"] or Allowance.calls
+    Allowance.seconds_for_lines = spec["secondsForLines"] or Allowance.seconds_for_lines
     if wire.monitoring:
         monitor(sites)
     else:
