@@ -184,12 +184,8 @@ impl Site {
 
     /// The location of a breakpoint that has the same hits.
     pub fn location(&self) -> String {
-        match &self.spot.function {
-            Some(function) => {
-                format!("{}:{}", self.file, [function.owners.clone(), vec![function.name.clone()]].concat().join("."))
-            }
-            None => self.label(),
-        }
+        let name = self.spot.function.as_ref().and_then(|function| self.spot.file.sole_name(function));
+        name.map_or_else(|| self.label(), |name| format!("{}:{name}", self.file))
     }
 
     /// As a collector takes it.

@@ -52,6 +52,7 @@ const FILES: &[(&str, &str)] = embedded![
     "python/haltpoint_collect/wire.py",
     "python/sitecustomize.py",
     "python/haltpoint_preview.py",
+    "python/haltpoint_reprs.py",
     "python/pydevd_plugins/extensions/pydevd_plugin_haltpoint.py",
 ];
 

@@ -84,7 +84,27 @@ impl SourceFile {
             let module = path.strip_suffix(function.owners.as_slice());
             function.name == name && (function.owners.ends_with(&path) || module.is_some_and(is_module))
         };
-        self.functions.iter().filter(fits).collect()
+        self.functions.iter().filter(fits).filter(|function| !self.is_signature(function)).collect()
+    }
+
+    /// Whether it only declares one of a function's typings, and never runs.
+    fn is_signature(&self, function: &Function) -> bool {
+        let above = (1..function.line).rev().map(|line| self.code(line)).filter(|code| !code.is_empty());
+        let mut decorators = above.take_while(|code| code.starts_with('@'));
+        self.language.blocks == Blocks::Indented
+            && decorators.any(|code| pattern!(r"^@(?:[A-Za-z0-9_]+\.)*overload$").is_match(code))
+    }
+
+    /// A function's qualified name, unless another of the file answers to it too.
+    pub fn sole_name(&self, function: &Function) -> Option<String> {
+        let name = [function.owners.as_slice(), std::slice::from_ref(&function.name)].concat().join(".");
+        (self.functions_named(&name) == [function]).then_some(name)
+    }
+
+    /// The function that a line does nothing but define. Such a line runs once, and not at each call.
+    pub fn defined_by(&self, line: usize) -> Option<&Function> {
+        let function = self.function_at(line).filter(|_| self.language.blocks != Blocks::Braces);
+        function.filter(|function| function.line == line && function.end > self.statement_end(line))
     }
 
     /// Whether a debugger could put this word in front of the file's functions: its own name, its folder's or its

@@ -168,7 +168,9 @@ impl Sources {
         // Compilers print file:line:column.
         if let Some(number) = pattern!(r"^([0-9]+)(?::[0-9]+)?$").captures(what) {
             return match number[1].parse() {
-                Ok(line) if (1..=file.line_count()).contains(&line) => Ok(at_line(line)),
+                Ok(line) if (1..=file.line_count()).contains(&line) => {
+                    Ok(file.defined_by(line).map_or_else(|| at_line(line), |function| function_spot(&file, function)))
+                }
                 _ => Err(Problem::new(
                     format!(
                         "{shown} has {}, so there is no line {}",
@@ -217,19 +219,24 @@ impl Sources {
         };
         let listed: Vec<String> = spots.iter().take(MOST_LISTED).map(describe).collect();
         let cause = format!("{subject} {} {things}, so nothing was set:\n{}", spots.len(), listed.join("\n"));
-        let how = if things == "lines" { "longer text" } else { "file:name or Type.name" };
-        Err(Problem::new(cause, format!("Pick one by file:line, or by {how}.")))
+        let named = |spot: &Spot| {
+            Some(format!(
+                ", or by name, as in {}:{}",
+                self.display(&spot.file.path),
+                spot.file.sole_name(spot.function.as_ref()?)?
+            ))
+        };
+        let how = if things == "lines" { Some(", or by longer text".into()) } else { spots.iter().find_map(named) };
+        Err(Problem::new(cause, format!("Pick one by file:line{}.", how.unwrap_or_default())))
     }
 }
 
+fn function_spot(file: &Arc<SourceFile>, function: &Function) -> Spot {
+    Spot { file: file.clone(), line: function.line, moved_from: None, function: Some(function.clone()) }
+}
+
 fn function_spots(file: &Arc<SourceFile>, name: &str) -> Vec<Spot> {
-    let spot = |function: &Function| Spot {
-        file: file.clone(),
-        line: function.line,
-        moved_from: None,
-        function: Some(function.clone()),
-    };
-    file.functions_named(name).into_iter().map(spot).collect()
+    file.functions_named(name).into_iter().map(|function| function_spot(file, function)).collect()
 }
 
 #[cfg(test)]

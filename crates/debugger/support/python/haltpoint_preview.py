@@ -1,12 +1,14 @@
 """Reads a value as bounded text without changing the program.
 
-No iterator is consumed and no property is run. A `__repr__` written in the project is called only when its code
-plainly just formats fields; otherwise the fields are shown. Runs on Python 3.8 and later.
+No iterator is consumed and no property is run. Where a `__repr__` may not be called, the value's parts are shown.
+Runs on Python 3.8 and later.
 """
 
 from __future__ import annotations
 
 import sys
+
+from haltpoint_reprs import SCALARS, can_call_repr, fields_of, held_by, member
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,12 +19,9 @@ ROOM = 400
 DETAIL_ROOM = 5000
 DEPTH = 4
 
-SCALARS = frozenset((type(None), bool, int, float, complex))
 _BRACKETS = {tuple: ("(", ")"), set: ("{", "}"), frozenset: ("{", "}"), dict: ("{", "}")}
-_STDLIB = getattr(sys.modules.get("os"), "__file__", "\0")[: -len("os.py")]
-_FORMATTING = frozenset(
-    ("repr", "str", "len", "type", "format", "round", "hex", "id", "__class__", "__name__", "__qualname__")
-)
+_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_arguments = vars(BaseException)["args"].__get__
 
 
 class Detail:
@@ -46,6 +45,9 @@ class _Peek:
         return self.mapping[key]
 
 
+_METHOD = type(_Peek({}).__getitem__)
+
+
 def peek(container: Any) -> Any:
     """Indexing a defaultdict would add the key."""
     is_defaultdict = issubclass(type(container), getattr(sys.modules.get("_collections"), "defaultdict", ()))
@@ -66,7 +68,8 @@ def preview(value: Any) -> str:
 
 
 def failure(error: BaseException) -> str:
-    message = error.args[0] if error.args and type(error.args[0]) is str else ""
+    arguments = _arguments(error)
+    message = arguments[0] if arguments and type(arguments[0]) is str else ""
     return f"<error: {type(error).__name__}: {_one_line(message[:ROOM])}>".replace(": >", ">")
 
 
@@ -88,18 +91,40 @@ def _read(value: Any, room: int, depth: int, start: int = 0) -> str:
         if issubclass(kind, base):
             return _collection(value, base, room, depth, start)
     if issubclass(kind, BaseException):
-        return f"{kind.__name__}({_items(value.args, len(value.args), _read, room, depth, 0)})"
+        return f"{kind.__name__}({_items(_arguments(value), None, _read, room, depth, 0)})"
     fields = fields_of(value)
-    if _can_call_repr(kind, fields):
+    if can_call_repr(value, fields):
         text = _one_line(repr(value)[: room + 1])
         return text if len(text) <= room else text[:room] + "…"
-    items = _items(fields.items(), len(fields), _field, room, depth, start)
+    return _parts(value, fields, room, depth, start)
+
+
+def _parts(value: Any, fields: dict[str, Any], room: int, depth: int, start: int) -> str:
+    kind = type(value)
+    if kind is _METHOD:
+        name = value.__func__.__qualname__ if type(value.__func__) is type(peek) else "?"
+        return f"<bound method {name} of {_items([value.__self__], None, _read, room, depth, 0)}>"
+    text = next((base for base in (str, bytes, int, float) if issubclass(kind, base)), None)
+    if issubclass(kind, _VIEWS):
+        items = f"[{_items(value, len(value), _read, room, depth, start)}]"
+    elif fields:
+        items = _items(fields.items(), None, _field, room, depth, start)
+    elif text:
+        items = _read(vars(text)["__getnewargs__"](value)[0], room, depth)
+    else:
+        items = _items(
+            [own for own in held_by(value) if own is not None and not _is_blank(own)], None, _read, room, depth, start
+        )
     return f"{kind.__name__}({items})"
+
+
+def _is_blank(value: object) -> bool:
+    return type(value) in (dict, tuple) and not value
 
 
 def _collection(value: Any, base: Any, room: int, depth: int, start: int) -> str:
     kind, size = type(value), base.__len__(value)
-    names = getattr(kind, "_fields", None) if base is tuple else None
+    names = member(kind, "_fields") if base is tuple else None
     if type(names) is tuple:
         return f"{kind.__name__}({_items(zip(names, tuple.__iter__(value)), size, _field, room, depth, start)})"
     if base is dict:
@@ -120,18 +145,20 @@ def _pair(pair: Any, room: int, depth: int) -> str:
 
 
 def _field(pair: Any, room: int, depth: int) -> str:
-    return f"{_one_line(str(pair[0]))}={_read(pair[1], room, depth)}"
+    name = _one_line(pair[0]) if type(pair[0]) is str else _read(pair[0], room, depth)
+    return f"{name}={_read(pair[1], room, depth)}"
 
 
 def _items(
-    items: Iterable[Any], size: int, read: Callable[[Any, int, int], str], room: int, depth: int, start: int
+    items: Iterable[Any], size: int | None, read: Callable[[Any, int, int], str], room: int, depth: int, start: int
 ) -> str:
+    """`size` is told at a cut, where it reads as the value's `len`. So fields have none."""
     parts = ["…"] if start else []
     for index, item in enumerate(items):
         if index < start:
             continue
         if room <= 0 or depth <= 0:
-            parts.append(f"… {size} items" if size > 1 else "…")
+            parts.append(f"… {size} items" if size and size > 1 else "…")
             break
         try:
             text = read(item, room * 2 // 3, depth - 1)
@@ -140,47 +167,3 @@ def _items(
         parts.append(text)
         room -= len(text) + 2
     return ", ".join(parts)
-
-
-def fields_of(value: object) -> dict[str, Any]:
-    fields = {}
-    for owner in type(value).__mro__[:-1]:
-        for name, member in vars(owner).items() if "__slots__" in vars(owner) else ():
-            if type(member).__name__ == "member_descriptor":
-                try:
-                    fields[name] = member.__get__(value)
-                except AttributeError:
-                    continue
-    try:
-        fields.update(object.__getattribute__(value, "__dict__"))
-    except (AttributeError, TypeError):
-        return fields
-    return fields
-
-
-def _can_call_repr(kind: type, fields: dict[str, Any]) -> bool:
-    method = next(vars(owner)["__repr__"] for owner in kind.__mro__ if "__repr__" in vars(owner))
-    code = getattr(getattr(method, "__wrapped__", method), "__code__", None)
-    if code is None:
-        return method is not object.__repr__ or not fields
-    file = code.co_filename
-    if file.startswith((_STDLIB, "<frozen")) or "-packages" in file:
-        return not hasattr(kind, "__next__")
-    # Generated ones, as of a dataclass, print every field at any length.
-    return not file.startswith("<") and _only_formats(code, fields)
-
-
-def _only_formats(code: Any, fields: dict[str, Any]) -> bool:
-    import opcode
-
-    for name in code.co_names:
-        if name in fields:
-            if type(fields[name]) not in SCALARS and not (type(fields[name]) is str and len(fields[name]) < ROOM):
-                return False
-        elif name not in _FORMATTING and not name.endswith(("Error", "Exception")):
-            return False
-    if code.co_freevars or any(type(constant) is type(code) for constant in code.co_consts):
-        return False
-    names = {opcode.opname[byte] for byte in code.co_code[::2]}
-    changes = ("STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "DELETE_ATTR", "DELETE_SUBSCR", "DELETE_GLOBAL")
-    return not any(name in changes or name == "FOR_ITER" or "JUMP" in name for name in names)

@@ -45,6 +45,7 @@ mod plugins;
 mod probes;
 mod profile;
 mod python;
+mod python_idioms;
 mod real_native;
 mod relaunch;
 mod repository;

@@ -36,9 +36,15 @@ pub fn diagnose(evidence: &Evidence, sources: &Sources) -> Diagnosis {
     let classification = classify::classify(evidence);
     let category = classification.category;
     let frames = project_frames(evidence, category);
-    let suspect = frames.first().and_then(|frame| suspects::find(category, &classification.summary, frame, evidence));
+    // A `raise` with frames above it only passes their exception on, so its values say nothing of the cause.
+    let is_passed_on = frames.first().is_some_and(|frame| pattern!(r"^raise(?: |$)").is_match(&frame.statement()));
+    let raiser = evidence.generated_frame().filter(|_| is_passed_on);
+    let failed = frames.first().copied().filter(|_| raiser.is_none());
+    let suspect = failed.and_then(|frame| suspects::find(category, &classification.summary, frame, evidence));
     let producers = if category == Category::NoCrash {
         Vec::new()
+    } else if let Some(raiser) = raiser {
+        vec![Candidate::at(raiser, "raised it, in code that has no file", OBSERVED)]
     } else {
         producers(evidence, &classification, &frames, suspect.as_ref(), sources)
     };
@@ -58,7 +64,7 @@ pub fn diagnose(evidence: &Evidence, sources: &Sources) -> Diagnosis {
             ..Place::of(frame)
         }),
         frame_selection: selection(evidence, frames.first().copied()),
-        operand_analysis: operands(evidence, frames.first().copied(), suspect.as_ref()),
+        operand_analysis: operands(evidence, failed, suspect.as_ref()),
         call_chain: chain(&frames, evidence.is_stack_whole),
         hypotheses: hypotheses(&classification, suspect.as_ref(), &producers),
         root_cause_backtrack: Origin { producer_candidates: producers, rerun: evidence.rerun.map(Into::into) },
@@ -198,7 +204,8 @@ fn selection(evidence: &Evidence, chosen: Option<&Frame>) -> FrameSelection {
         skipped,
         inside: inside
             .map(|frame| frame.function.clone())
-            .filter(|name| name.starts_with(char::is_alphabetic) || name.starts_with("__") && !name.starts_with("___")),
+            .filter(|name| name.starts_with(char::is_alphabetic) || name.starts_with("__") && !name.starts_with("___"))
+            .or_else(|| evidence.generated_frame().map(|frame| Place::of(frame).render())),
     }
 }
 

@@ -51,6 +51,12 @@ impl Frame {
         self.source.as_ref().map(|source| syntax::statement(source, self.line)).unwrap_or_default()
     }
 
+    /// Whether it runs code that the program compiled from text, such as a template.
+    pub fn is_generated(&self) -> bool {
+        let name = self.path.as_deref().map(host::paths::portable_file_name).unwrap_or_default();
+        name.starts_with('<') && name.ends_with('>') && !name.starts_with("<frozen")
+    }
+
     /// The name as its source writes it: without owners, template arguments or a compiler's suffix.
     pub fn short_name(&self) -> String {
         let written =
@@ -120,6 +126,11 @@ impl Evidence {
             Failure::Fault { address, .. } => address,
             _ => None,
         }
+    }
+
+    /// The innermost frame of generated code above the first of the project's.
+    pub fn generated_frame(&self) -> Option<&Frame> {
+        self.frames.iter().take_while(|frame| !frame.is_project).find(|frame| frame.is_generated())
     }
 
     /// The names of the frames above the first of the project's.

@@ -209,7 +209,8 @@ impl Diagnosis {
                 candidate.values.iter().map(|(name, value)| format!("{name} = {value}")).collect();
             let inputs = if inputs.is_empty() { String::new() } else { format!("  with {}", inputs.join(", ")) };
             let basis = if candidate.is_observed { "seen" } else { "inferred" };
-            reply += &format!("{rank}. {file}:{line} in {function}, {basis}: {why}\n  {code}{inputs}\n");
+            reply += &format!("{rank}. {file}:{line} in {function}, {basis}: {why}\n");
+            reply.extend((!code.is_empty()).then(|| format!("  {code}{inputs}\n")));
         }
         reply
     }

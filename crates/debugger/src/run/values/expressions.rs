@@ -9,6 +9,7 @@ use serde_json::json;
 use super::line::stated_size;
 use super::{Detail, Probe, failed_value, failure_in, path};
 use crate::adapter::{Blocked, Variables, rewritten};
+use crate::breakpoints::refuse_assignment;
 use crate::run::parse_address;
 
 impl<'a> Probe<'a> {
@@ -47,6 +48,9 @@ impl<'a> Probe<'a> {
         let text = template.map_or_else(|| expression.into(), fill);
         let answer = self.ask_freely(expression, &text).await;
         let variable = match answer {
+            Ok(variable) if variable.value.is_empty() && refuse_assignment(expression).is_ok() => {
+                Variable { value: how.blank.clone().unwrap_or_default(), ..variable }
+            }
             Ok(variable) => variable,
             // A traceback ends with its point.
             Err(Error::Refused(why)) if why.starts_with("Traceback") => {

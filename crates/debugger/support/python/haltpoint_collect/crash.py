@@ -35,13 +35,19 @@ def stack_of(error: BaseException) -> list[TracebackType]:
     return stack
 
 
+def file_of(entry: TracebackType) -> str:
+    """Code that was compiled from text has a name such as `<template>`, which is no path."""
+    name = entry.tb_frame.f_code.co_filename
+    return name if name.startswith("<") else wire.real_path(name)
+
+
 def report_cause(error: BaseException) -> None:
     first = error
     for _ in range(20):
         first = first.__cause__ or first
     for entry in stack_of(first)[-200:] if first is not error else ():
         wire.send_suspects(entry.tb_frame.f_locals)
-        path = wire.real_path(entry.tb_frame.f_code.co_filename)
+        path = file_of(entry)
         wire.send(["C", f"{type(first).__name__}: {text(first)}", path, str(entry.tb_lineno)])
 
 
@@ -60,7 +66,7 @@ def report(error: BaseException, questions: str) -> None:
         wire.send_secrets(stack[0].tb_frame)
     for entry in stack[:200]:
         code = entry.tb_frame.f_code
-        wire.send(["F", code.co_name, wire.real_path(code.co_filename), str(entry.tb_lineno)])
+        wire.send(["F", code.co_name, file_of(entry), str(entry.tb_lineno)])
     with open(questions, encoding="utf-8") as asked:
         wire.send(["?", str(len(stack))])
         while len(question := asked.readline()[:-1].split(wire.FIELD)) > 1:

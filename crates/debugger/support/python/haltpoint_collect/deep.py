@@ -12,7 +12,8 @@ import time
 from _collections import OrderedDict, defaultdict, deque  # type: ignore[import-not-found]
 from _operator import is_
 
-from haltpoint_preview import SCALARS, fields_of, preview
+from haltpoint_preview import preview
+from haltpoint_reprs import SCALARS, fields_of, member
 
 from . import wire
 
@@ -48,7 +49,7 @@ def base_of(value: object) -> Any:
 
 def is_opaque(value: object) -> bool:
     """Whether C code keeps its state, which then shows only in its text."""
-    method = next(vars(owner)["__repr__"] for owner in type(value).__mro__ if "__repr__" in vars(owner))
+    method = member(type(value), "__repr__")
     return type(method) is type(object.__repr__) and method not in PLAIN_REPRS
 
 

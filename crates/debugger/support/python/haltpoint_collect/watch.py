@@ -12,7 +12,7 @@ from _operator import is_
 from haltpoint_preview import preview
 
 from . import wire
-from .calls import RESUMABLE
+from .calls import RESUMABLE, Site
 from .deep import UNSET, Copy
 
 TYPE_CHECKING = False
@@ -123,7 +123,7 @@ class Watch:
 
 def start(spec: dict[str, Any]) -> None:
     site, watch = spec["sites"][0], Watch(spec["watch"])
-    readers = wire.readers(site)
+    readers, is_function = wire.readers(site), Site(0, site).is_code
     # The project line that each thread is running, which is the one to blame for a change.
     running: dict[str, tuple[FrameType, int]] = {}
     kinds: dict[str, tuple[bool, bool]] = {}
@@ -170,7 +170,7 @@ def start(spec: dict[str, Any]) -> None:
             return None
         thread = wire.thread_label()
         report(thread)
-        is_entry = event == "call" and frame.f_code.co_name == site["function"]
+        is_entry = event == "call" and is_function(frame.f_code)
         if is_site and (is_entry or (event == "line" and frame.f_lineno == site["line"] and not site["function"])):
             wire.send_secrets(frame)
             if not watch.views:
