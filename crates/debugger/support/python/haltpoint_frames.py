@@ -10,6 +10,7 @@ import threading
 from types import FrameType, MemberDescriptorType
 
 from _pydevd_bundle._debug_adapter.pydevd_base_schema import BaseSchema
+from haltpoint_preview import Verbatim
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +50,19 @@ def task(index: int) -> str:
             step = getattr(step, "cr_await", None)
         places.add(place or "")
     return sorted(places - {""})[index]
+
+
+def generated_above(frame_id: int, error: BaseException) -> Verbatim:
+    """The innermost code compiled from text that an exception left on its way to this frame. pydevd lists none."""
+    wanted, trace, place = BaseSchema._translate_id_from_dap(frame_id), error.__traceback__, ""
+    while trace:
+        code = trace.tb_frame.f_code
+        if id(trace.tb_frame) == wanted:
+            place = ""
+        elif code.co_filename.startswith("<") and not code.co_filename.startswith("<frozen"):
+            place = f"{code.co_filename}:{trace.tb_lineno} {code.co_name}"
+        trace = trace.tb_next
+    return Verbatim(place)
 
 
 def names(frame_id: int) -> str:

@@ -20,7 +20,7 @@ DETAIL_ROOM = 5000
 DEPTH = 4
 
 _BRACKETS = {tuple: ("(", ")"), set: ("{", "}"), frozenset: ("{", "}"), dict: ("{", "}")}
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _arguments = vars(BaseException)["args"].__get__
 
 

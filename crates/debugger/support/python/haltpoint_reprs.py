@@ -218,7 +218,7 @@ def can_call_repr(value: object, fields: dict[str, Any]) -> bool:
         return is_leaf or not _leads_to_project(value)
     if type(method) is not _FUNCTION:
         return False
-    inner = vars(method).get("__wrapped__")
+    inner: Any = vars(method).get("__wrapped__")
     code = (inner if type(inner) is _FUNCTION and _is_library(method.__code__) else method).__code__
     if _is_library(code):
         return member(kind, "__next__") is None and not _leads_to_project(value)

@@ -115,8 +115,11 @@ fn a_function_is_told_from_its_namesakes_and_a_refusal_leads_to_it() {
     let typescript = "function twice(x: number): number\nfunction twice(x: string): string;\nfunction twice(x: any): any {\n  return x + x\n}\ntwice(21)\n";
     let project = Project::with(&[("main.py", NAMESAKES), ("main.ts", typescript)]);
     let mut client = project.serve_text();
-    for program in ["main.py", "main.ts"] {
-        assert_has(client.text("trace", json!({ "program": program, "at": "twice" })), &["1 call", "42"]);
+    let env = json!({ "PATH": format!("{}:/usr/bin:/bin", tools("node24/bin").display()) });
+    let typed =
+        available(tools("node24").exists(), "node").then(|| json!({ "program": "main.ts", "at": "twice", "env": env }));
+    for question in typed.into_iter().chain([json!({ "program": "main.py", "at": "twice" })]) {
+        assert_has(client.text("trace", question), &["1 call", "42"]);
     }
     let setter = format!("main.py:{}", project.line("main.py", "SETTER"));
     let refusal = client.error("trace", json!({ "program": "main.py", "at": "size" }));
@@ -152,7 +155,9 @@ fn a_crash_in_generated_code_is_placed_there_and_not_at_the_line_that_passes_it_
         render(compile('\\n1 // 0', '<template>', 'exec'))\n";
     let project = Project::with(&[("main.py", text), ("plain.py", "eval('1 // 0')\n")]);
     let mut client = project.serve_text();
-    let reply = client.text("debug_this_crash", json!({ "program": "main.py" }));
-    assert!(reply.contains("1. <template>:2 in <module>, seen") && !reply.contains("main.py:2"), "{reply}");
+    for adapter in [None].into_iter().chain(has_debugpy().then_some(Some("debugpy"))) {
+        let reply = client.text("debug_this_crash", json!({ "program": "main.py", "adapter": adapter }));
+        assert!(reply.contains("1. <template>:2 in <module>, seen") && !reply.contains("main.py:2"), "{reply}");
+    }
     assert_has(client.text("debug_this_crash", json!({ "program": "plain.py" })), &["inside <string>:1"]);
 }

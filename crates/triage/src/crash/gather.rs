@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use debugger::output::OutputLog;
 use debugger::pattern;
 use debugger::run::{self, End, Phase, Probe, Run, Stop};
+use debugger::source::language::PYTHON;
 use debugger::target::Program;
 use host::Result;
 use host::paths::portable_file_name;
@@ -128,7 +129,24 @@ async fn from_stop(run: &Run, stop: &Stop, scope: &Scope) -> Evidence {
         read_values(&mut evidence.frames[at], Probe::new(run, &stop.link, stop.thread, stop.stack.frames[at].clone()))
             .await;
     }
+    if run.program.language == &PYTHON && matches!(evidence.failure, Failure::Exception { .. }) {
+        evidence.frames.splice(..0, generated_frame(run, stop).await);
+    }
     evidence
+}
+
+/// debugpy leaves code that was compiled from text, such as a template, out of the stack.
+async fn generated_frame(run: &Run, stop: &Stop) -> Option<Frame> {
+    let top = stop.stack.frames.first()?;
+    let question = format!("__import__('haltpoint_frames').generated_above({}, __exception__[1])", top.id);
+    let place = Probe::new(run, &stop.link, stop.thread, top.clone()).evaluate(&question, None).await.ok()?;
+    let found = pattern!("^(<[^:]*>):([0-9]+) (.+)").captures(&place)?;
+    Some(Frame {
+        function: found[3].into(),
+        path: Some(found[1].into()),
+        line: found[2].parse().ok()?,
+        ..Frame::default()
+    })
 }
 
 /// The positions of the nearest project frames. Two rounds of a recursion show what it does.
