@@ -119,7 +119,7 @@ fn a_function_is_told_from_its_namesakes_and_a_refusal_leads_to_it() {
     let typed =
         available(tools("node24").exists(), "node").then(|| json!({ "program": "main.ts", "at": "twice", "env": env }));
     for question in typed.into_iter().chain([json!({ "program": "main.py", "at": "twice" })]) {
-        assert_has(client.text("trace", question), &["1 call", "42"]);
+        assert_has(client.text("trace", question), &["1 call", "twice(x=21)"]);
     }
     let setter = format!("main.py:{}", project.line("main.py", "SETTER"));
     let refusal = client.error("trace", json!({ "program": "main.py", "at": "size" }));

@@ -296,9 +296,6 @@ async fn read_values(frame: &mut Frame, mut probe: Probe<'_>) {
             && frame.values.len() < 200 + MAX_PATHS
         {
             let value = probe.evaluate(path.text, None).await.ok().filter(|value| !value.starts_with("<error"));
-            // debugpy answers as Python's prompt does.
-            let is_none = |value: &String| value.is_empty() && source.language.name == "python";
-            let value = value.map(|value| if is_none(&value) { "None".into() } else { value });
             frame.values.extend(value.map(|value| (path.text.into(), value)));
         }
     }
