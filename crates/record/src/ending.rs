@@ -45,7 +45,8 @@ impl Ending {
     }
 
     pub fn timed_out(is_kept: bool) -> Self {
-        Self::new("running", if is_kept { "still running" } else { "still running at the timeout, so ended" }.into())
+        let ended = "still running at the timeout, so ended (raise timeoutMs for more)";
+        Self::new("running", if is_kept { "still running" } else { ended }.into())
     }
 
     pub fn of(run: &Run, phase: &Phase, is_kept: bool) -> Self {

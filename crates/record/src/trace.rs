@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use debugger::run::JOINT_WRITES;
 use debugger::session::Sessions;
 use debugger::source::Place;
 use debugger::target::Target;
@@ -126,6 +127,8 @@ impl Report for TraceReport {
             (kept, all) if kept == all => text::count(all, unit),
             (kept, all) => format!("{kept} of {}", text::count(all, unit)),
         };
+        let is_least = self.table.hits == self.reached && self.ending.notes.iter().any(|note| note == JOINT_WRITES);
+        let count = if is_least { format!("at least {count}") } else { count };
         let each = || {
             self.at
                 .iter()

@@ -200,7 +200,9 @@ pub async fn record(
         let shared = writes.clone();
         let sink = Arc::new(move |hit: Hit| {
             let Some(write) = hit.write else { return false };
-            let (thread, file) = (hit.thread.unwrap_or_default().to_string(), write.file.unwrap_or("?".into()));
+            let threads = write.threads.iter().chain(hit.thread.iter().filter(|_| write.threads.is_empty()));
+            let thread = threads.map(i64::to_string).collect::<Vec<_>>().join("|");
+            let file = write.file.unwrap_or("?".into());
             lock(&shared).write(&thread, (&file, write.line), [write.old, write.new], hit.values.into_iter())
         });
         let point = Point {

@@ -106,6 +106,8 @@ pub struct Profile {
     pub thread_id: Option<String>,
     /// An expression that is true when a stop only finishes a statement that has had its hit.
     pub is_finishing: Option<String>,
+    /// A command that prints `True` for a breakpoint that the profile or its scripts set for themselves.
+    pub is_own_breakpoint: Option<String>,
     pub hit_condition: Option<String>,
     /// Functions to stop at by default, each with the reason to give.
     pub stop_at: BTreeMap<String, String>,

@@ -21,6 +21,8 @@ const FILES: &[(&str, &str)] = embedded![
     "native/haltpoint_lldb.py",
     "native/haltpoint_gdb_watch.py",
     "native/haltpoint_lldb_watch.py",
+    "native/haltpoint_gdb_race.py",
+    "native/haltpoint_lldb_race.py",
     "native/haltpoint_gdb_steer.py",
     "native/haltpoint_lldb_steer.py",
     "native/haltpoint_lldb_hot.py",

@@ -17,6 +17,8 @@ use crate::pattern;
 
 /// Of the events that are read ahead at a stop, and of the breakpoints that an adapter tells of before they are known.
 const MAX_HELD: usize = 10_000;
+const FORKED: &str = "The program forked, and nothing that a child ran was seen. To debug a child, attach to its pid while \
+    it runs, or have the program run that code without forking.";
 
 fn says(pattern: &Option<Pattern>, answer: &str) -> bool {
     pattern.as_ref().is_some_and(|pattern| pattern.is_match(answer))
@@ -206,7 +208,7 @@ impl Run {
         } else {
             self.chatter.write(category, &output.output);
             if output.output.contains("after fork from child") {
-                self.note("The program forked, and the child was not followed.".into());
+                self.note(FORKED.into());
             } else if pattern!("(?i-u)(error|fail)[a-z -]* (condition|breakpoint)").is_match(&output.output) {
                 self.note(format!(
                     "{} says: {}",

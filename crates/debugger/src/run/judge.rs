@@ -108,12 +108,15 @@ impl Run {
         }
         Ok(match event.reason.as_str() {
             _ if !stop.breakpoints.is_empty() => Verdict::Report,
+            // A signal can end the step by which the debugger takes a thread past a watch's own breakpoint.
+            "step" if self.is_unasked_step(stop) => Verdict::Pass,
             "step" => Verdict::Stepped,
             // A pause can land on one of the debugger's own breakpoints.
             _ if lock(&self.intent).wants_pause => Verdict::Pass,
             // A function of the same name elsewhere, or a write that changed nothing.
             "function breakpoint" | "data breakpoint" => Verdict::Pass,
             _ if is_breakpoint && !(here.is_empty() && owners.is_empty()) => Verdict::Pass,
+            _ if is_breakpoint && self.is_own_breakpoint(event, stop).await? => Verdict::Pass,
             _ => {
                 stop.detail = Some(event.description.clone()).filter(|detail| is_breakpoint && !detail.is_empty());
                 Verdict::Report
@@ -133,6 +136,17 @@ impl Run {
                 self.note(format!("{name} is inlined where {adapter} shows no frame for it, so calls were missed."));
             }
         }
+    }
+
+    fn is_unasked_step(&self, stop: &Stop) -> bool {
+        let has_own = self.adapter.profile.is_own_breakpoint.is_some() && !lock(&stop.link.watches).is_empty();
+        has_own && lock(&self.intent).goal.is_none()
+    }
+
+    async fn is_own_breakpoint(&self, event: &Stopped, stop: &Stop) -> Result<bool, Error> {
+        let asked = self.adapter.profile.is_own_breakpoint.as_ref().zip(event.hit_breakpoint_ids.first());
+        let Some((command, id)) = asked else { return Ok(false) };
+        Ok(self.command_in(&stop.link, None, command, Variables::default().set("id", *id)).await? == "True")
     }
 
     /// Counts the hit, runs its action, and says whether it stops the program.

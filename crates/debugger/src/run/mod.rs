@@ -40,7 +40,7 @@ pub use reuse::end_kept_adapters;
 pub use values::{
     Detail, NOT_LOCAL, Named, OPTIMISED_OUT, Probe, RETURNED, failed_value, failure_in, is_true, parts_of,
 };
-pub use watch::Write;
+pub use watch::{JOINT_WRITES, Write};
 
 use crate::adapter::channel::Address;
 use crate::adapter::{Adapter, Variables};

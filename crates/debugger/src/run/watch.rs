@@ -17,6 +17,9 @@ use crate::source::{Place, Spot};
 const MAX_CHECKED_LINES: usize = 5000;
 /// For a local variable, a longer file has only that function checked.
 const MAX_CHECKED_FOR_LOCAL: usize = 300;
+/// The note on writes that could not be told apart.
+pub const JOINT_WRITES: &str = "Some threads wrote at the same moment. Such a change is the joint effect of the threads that \
+    a trace lists for it, as in 2|3, and its line and other values are those of one of them.";
 
 #[derive(Debug, Clone)]
 pub struct Write {
@@ -25,6 +28,8 @@ pub struct Write {
     pub line: usize,
     pub old: String,
     pub new: String,
+    /// Where it is not the stopped thread's alone, all that may have had a part in it.
+    pub threads: BTreeSet<i64>,
 }
 
 impl Run {
@@ -201,9 +206,20 @@ impl Run {
             return Ok(Vec::new());
         };
         self.drop_unwanted_watches(&stop.link, top).await?;
-        let answer = self.command(&stop.link, top, &how.take, &Variables::default()).await?;
+        let answer = self.command(&stop.link, top, &how.take, Variables::default().set("thread", stop.thread)).await?;
         let parse = |record: &str| {
-            let [id, file, line, old, new] = record.split('\u{1f}').collect::<Vec<_>>()[..] else { return None };
+            let fields: Vec<&str> = record.split('\u{1f}').collect();
+            let (&[id, file, line, old, new], writers) = fields.split_first_chunk()?;
+            let writers = writers.iter().flat_map(|list| list.split(' ')).filter_map(|thread| thread.parse().ok());
+            let mut threads: BTreeSet<i64> = writers.chain([stop.thread]).collect();
+            if threads.len() == 1 {
+                threads.clear();
+            } else {
+                self.note(JOINT_WRITES.into());
+                if old == new {
+                    return None;
+                }
+            }
             let mut breakpoints = lock(&self.breakpoints);
             let wanted = breakpoints.get(id.parse().ok()?)?;
             let expression = wanted.request.watch.clone()?;
@@ -213,6 +229,7 @@ impl Run {
                 line: line.parse().unwrap_or(0),
                 old: old.into(),
                 new: new.into(),
+                threads,
             };
             // A write inside memcpy belongs to the line that called it.
             let caller = stop.stack.frames.iter().find(|frame| frame.is_project);

@@ -79,7 +79,9 @@ def pointer_to(value: gdb.Value) -> gdb.Value:
     """A Rust enum's value has the type of its variant, so its own is looked up."""
     if value.type.code in RECORDS and value.type.name and gdb.current_language() == "rust":
         with contextlib.suppress(gdb.error):
-            return value.address.cast(gdb.lookup_type(value.type.name).pointer())
+            # The functions of a type are in a namespace of the same name.
+            if (own := gdb.lookup_type(value.type.name)).code in RECORDS:
+                return value.address.cast(own.pointer())
     return value.address
 
 

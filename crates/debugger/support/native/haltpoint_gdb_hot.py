@@ -123,7 +123,7 @@ def move_at(address: int) -> Move | None:
     code = inferior.architecture().disassemble(address)[0]
     end, move = address + code["length"], MOVE.fullmatch(code["asm"].strip())
     # A watch would miss the write, and another breakpoint at either end its hit.
-    if not move or any(point.type != gdb.BP_BREAKPOINT for point in points):
+    if not move or any(point.type not in (gdb.BP_BREAKPOINT, gdb.BP_CATCHPOINT) for point in points):
         return None
     if sum(place.address in (address, end) for point in points for place in point.locations) != 1:
         return None

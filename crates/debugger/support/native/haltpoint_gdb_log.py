@@ -6,6 +6,7 @@ whatever gdb says next. haltpoint_gdb_hot.py has more shortcuts for it.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import re
@@ -22,6 +23,7 @@ from haltpoint_gdb_lines import Point, own_frame
 # Until then each message goes at once, and so keeps its place among the program's own lines.
 HOT_AFTER = 200
 BATCH_SECONDS = 0.02
+STARTS = ("launch", "attach")
 STEPS = ("next", "stepIn", "stepOut")
 
 Reader = Callable[[Any], object]
@@ -177,15 +179,37 @@ def forget_names(event: object) -> None:
             point.frameless.clear()
 
 
+class Forked(gdb.Function):  # type: ignore[misc]
+    """The condition of a catchpoint. gdb's own word of a fork is lost with the output of the command that runs."""
+
+    has_told = False
+
+    def invoke(self) -> int:
+        if not self.has_told:
+            self.has_told = True
+            body = {"category": "console", "output": "Detaching after fork from child\n"}
+            send(server(), {"type": "event", "event": "output", "body": body})
+        return 0
+
+    def catch(self) -> None:
+        self.has_told = False
+        with contextlib.suppress(gdb.error):  # Not every system tells of forks.
+            gdb.execute("catch fork", to_string=True)
+            gdb.execute("condition $bpnum $_haltpoint_forked()", to_string=True)
+
+
 def note_move(name: str, request: Callable[..., object], /, **arguments: object) -> object:
     global is_stepping
     is_stepping = name in STEPS
+    if name in STARTS:
+        gdb.post_event(forked.catch)
     return request(**arguments)
 
 
+forked = Forked("_haltpoint_forked")
 Server._send_json = send
 requests = vars(sys.modules["gdb.dap.server"])["_commands"]
-for name in ("launch", "continue", *STEPS):
+for name in (*STARTS, "continue", *STEPS):
     requests[name] = functools.partial(note_move, name, requests[name])
 vars(sys.modules["gdb.dap.breakpoint"])["_set_one_breakpoint"] = make_point
 gdb.events.new_objfile.connect(forget_names)

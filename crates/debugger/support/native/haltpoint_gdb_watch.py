@@ -17,6 +17,7 @@ import haltpoint_gdb
 from haltpoint_gdb import DEPTH, RECORDS, ROOM, evaluate, hint_of, library_printer, pointer_to, read, stated_size
 from haltpoint_gdb_lines import BRANCH
 from haltpoint_gdb_memo import content
+from haltpoint_gdb_race import Gates, can_race, writers
 
 # The processor's watchpoints, each for an aligned word or a smaller power of two.
 SLOTS, WORD = 4, 8
@@ -58,6 +59,15 @@ def rest_of_statement(address: int, line: int) -> range:
     return range(address, end)
 
 
+def has_parts(kind: gdb.Type) -> bool:
+    """A wrapper of one number, such as an atomic, has none."""
+    kind = kind.strip_typedefs()
+    fields = [field for field in kind.fields() if hasattr(field, "bitpos")] if kind.code in RECORDS else []
+    if len(fields) == 1 and fields[0].type.sizeof == kind.sizeof and not kind.dynamic:
+        return has_parts(fields[0].type)
+    return kind.code in (*RECORDS, gdb.TYPE_CODE_ARRAY)
+
+
 class Pending:
     """A change that is under way, and the breakpoint at which it will be whole."""
 
@@ -74,10 +84,13 @@ class Pending:
 class Watch:
     def __init__(self, value: gdb.Value, span: range) -> None:
         self.pointer, self.size, self.slots = pointer_to(value), value.type.sizeof, slots_for(span)
-        self.has_parts = self.size > WORD or value.type.strip_typedefs().code in (*RECORDS, gdb.TYPE_CODE_ARRAY)
+        self.has_parts = self.size > WORD or has_parts(self.pointer.type.target())
         self.owner = owner_of(int(value.address))
         self.content, self.text = self.read()
         self.pending: Pending | None = None
+        self.gates = Gates()
+        # Those that may have had a part in the change under way.
+        self.threads: set[int] = set()
         with gdb.with_parameter("language", "c"):
             self.point = gdb.Breakpoint(f"*(char(*)[{len(span)}]){span.start}", gdb.BP_WATCHPOINT, gdb.WP_WRITE)
         self.number = self.point.number  # For another thread of gdb's to read.
@@ -98,19 +111,26 @@ class Watch:
             self.pending.point.delete()
         self.pending = None
 
-    def take(self) -> tuple[gdb.Symtab_and_line, str, str] | None:
+    def take(self, wrote: dict[int, int]) -> tuple[gdb.Symtab_and_line, str, str, str] | None:
+        self.threads.update(wrote)
         if self.pending and self.pending.goes_on():
             return None
-        address, (now, text) = gdb.newest_frame().pc(), self.read()
+        address, (now, text) = next(iter(wrote.values()), gdb.newest_frame().pc()), self.read()
         # The stop comes after the instruction that wrote.
         place = self.pending.place if self.pending else gdb.find_pc_line(address - 1)
         has_changed = now != self.content
-        if has_changed and self.has_parts and not self.pending and (rest := rest_of_statement(address, place.line)):
+        for end in wrote.values() if has_changed else ():
+            self.gates.note_write(end)
+        may_go_on = has_changed and self.has_parts and not self.pending and address == gdb.newest_frame().pc()
+        if may_go_on and (rest := rest_of_statement(address, place.line)):
             self.pending = Pending(rest, place)
             return None
         self.settle()
         old, self.content, self.text = self.text, now, text
-        return (place, old, text) if has_changed and old != text else None
+        threads, self.threads = self.threads, set()
+        # Writes that came together may have undone each other.
+        is_news = old != text if has_changed else len(threads) > 1 and len(watches) == 1
+        return (place, old, text, " ".join(map(str, threads))) if is_news else None
 
 
 watches: dict[int, Watch] = {}
@@ -119,6 +139,7 @@ watches: dict[int, Watch] = {}
 def remove(number: int) -> str:
     if watch := watches.pop(number, None):
         watch.settle()
+        watch.gates.remove()
         watch.point.delete()
     return ""
 
@@ -163,13 +184,13 @@ def start(number: int, expression: str) -> str:
 
 
 def take() -> str:
-    writes = []
+    writes, wrote = [], writers() if watches and can_race() else {}
     for number, watch in list(watches.items()):
         if not watch.is_alive():
             remove(number)
-        elif change := watch.take():
-            place, old, new = change
-            fields = (number, place.symtab.fullname() if place.symtab else "", place.line, old, new)
+        elif change := watch.take(wrote):
+            place, *rest = change
+            fields = (number, place.symtab.fullname() if place.symtab else "", place.line, *rest)
             writes.append("\x1f".join(map(str, fields)))
     return "\x1e".join(writes)
 

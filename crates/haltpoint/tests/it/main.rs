@@ -35,6 +35,7 @@ mod manual;
 mod mcp;
 mod mcp_clients;
 mod native;
+mod native_threads;
 mod node;
 mod openapi;
 mod optimised;

@@ -5,8 +5,10 @@ mod rows;
 
 use std::collections::VecDeque;
 
+use debugger::run::OPTIMISED_OUT;
 use toolkit::Call;
 
+use report::Changes;
 pub use report::{ColumnSummary, TableReport, is_followed_pointer};
 pub use rows::{Rows, Threads};
 
@@ -19,14 +21,23 @@ const MAX_ROWS: usize = 1000;
 /// What the rows of a reply may take, as JSON.
 const ROW_BYTES: usize = 5000;
 const MAX_CELL: usize = 100;
-const LISTED_CHANGES: usize = 6;
+/// How cells begin that stand for a value which could not be read.
+const UNREAD: [&str; 4] = ["<error", OPTIMISED_OUT, "<undefined, or optimised out>", "(not known)"];
+
+/// A pointer's own value, without what is shown of its target.
+fn own_value(cell: &str) -> &str {
+    let is_pointer = cell.starts_with("0x") && debugger::pattern!(r#"^0x[0-9a-f]+ [<{"(]"#).is_match(cell);
+    cell.split(' ').next().filter(|_| is_pointer).unwrap_or(cell)
+}
 
 #[derive(Default)]
 struct Stats {
+    /// The last that was read.
     last: Option<String>,
-    changes: u64,
-    changed_at: Vec<String>,
-    last_change: String,
+    changes: Changes,
+    /// Of what a pointer leads to, while it stays the same.
+    target_changes: Changes,
+    unread: u64,
     least: Option<(f64, String)>,
     most: Option<(f64, String)>,
     /// Cells that hold a value that the caller could want: not a failure, a module or a function.
@@ -38,16 +49,20 @@ impl Stats {
         if self.last.as_deref() == Some(cell) || cell.is_empty() {
             return;
         }
-        if self.last.is_some() {
-            self.changes += 1;
-            number.clone_into(&mut self.last_change);
-            self.changed_at.extend((self.changed_at.len() < LISTED_CHANGES).then(|| number.into()));
+        if UNREAD.iter().any(|mark| cell.starts_with(mark)) {
+            self.unread += 1;
+            self.useful += u64::from(!cell.starts_with("<error"));
+            return;
+        }
+        match &self.last {
+            Some(last) if own_value(last) == own_value(cell) => self.target_changes.add(number),
+            Some(_) => self.changes.add(number),
+            None => {}
         }
         cell.clone_into(self.last.get_or_insert_default());
         // The last is how gdb shows a function.
-        let is_noise =
-            ["<error", "<module", "<function", "<class", "<built-in"].iter().any(|noise| cell.starts_with(noise))
-                || cell.contains(")} 0x");
+        let is_noise = ["<module", "<function", "<class", "<built-in"].iter().any(|noise| cell.starts_with(noise))
+            || cell.contains(")} 0x");
         self.useful += u64::from(!is_noise);
         if let Some(value) = cell.parse::<f64>().ok().filter(|value| !value.is_nan()) {
             for (bound, is_beyond) in [(&mut self.least, f64::lt as fn(&f64, &f64) -> bool), (&mut self.most, f64::gt)]
@@ -109,7 +124,7 @@ impl Table {
         let is_kept = |at: &usize| match *at {
             0 => true,
             at if at < self.leading => {
-                self.stats[at].changes > 0
+                self.stats[at].changes.changes > 0
                     || self.columns[at] == "line"
                     || self.columns[at] == "@" && self.stats[at].last.is_some()
             }
@@ -146,20 +161,19 @@ impl Table {
         }
         (report.rows_left_out, report.gap_after_row) = (self.count - shown as u64, Some(gap));
         for at in kept.into_iter().filter(|at| *at >= self.leading) {
-            let Stats { changes, changed_at, last_change, least, most, last, .. } = std::mem::take(&mut self.stats[at]);
-            // Nobody saw whether a value that was never read changed.
-            if changes == 0 && last.is_some_and(|cell| cell.starts_with("<error")) {
+            let Stats { changes, target_changes, unread, least, most, last, useful } =
+                std::mem::take(&mut self.stats[at]);
+            // Its error is told already.
+            if last.is_none() && unread > 0 && useful == 0 {
                 continue;
             }
-            let (min, max) = (least.map(|(_, text)| text), most.map(|(_, text)| text));
-            let changed_at = changed_at.iter().filter_map(|number| number.parse().ok()).collect();
             report.summary.push(ColumnSummary {
                 column: self.columns[at].clone(),
-                min,
-                max,
-                changes,
-                changed_at,
-                last_change_at: last_change.parse().ok(),
+                min: least.map(|(_, text)| text),
+                max: most.map(|(_, text)| text),
+                changes: Some(changes).filter(|_| last.is_some()),
+                target: Some(target_changes).filter(|target| target.changes > 0),
+                unread,
             });
         }
         std::mem::take(&mut self.tail).into_iter().for_each(|row| self.recording.push(row));

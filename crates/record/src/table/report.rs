@@ -6,10 +6,39 @@ use toolkit::text;
 /// What the pointers of one row share, so that what they lead to does not bury the other values.
 const POINTER_BYTES: usize = 160;
 const MIN_POINTER: usize = 40;
+const LISTED_CHANGES: usize = 6;
 
 /// An address, then the fields that are there.
 pub fn is_followed_pointer(value: &str) -> bool {
     debugger::pattern!(r"^0x[0-9a-f]+ (?:<[^<>]*> )?\{").is_match(value)
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Changes {
+    pub changes: u64,
+    /// The first few rows that differ from the last that was read, by number.
+    changed_at: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_change_at: Option<u64>,
+}
+
+impl Changes {
+    pub fn add(&mut self, number: &str) {
+        self.changes += 1;
+        self.last_change_at = number.parse().ok();
+        self.changed_at.extend(self.last_change_at.filter(|_| self.changed_at.len() < LISTED_CHANGES));
+    }
+
+    fn render(&self, rows: u64) -> String {
+        let numbers = self.changed_at.iter().map(|number| format!("#{number}")).collect::<Vec<_>>().join(" ");
+        match self.changes {
+            0 => "never changed".into(),
+            all if all + 1 == rows => "changed in every row".into(),
+            few if few == self.changed_at.len() as u64 => format!("changed at {numbers}"),
+            many => format!("changed {many} times: {numbers} … #{}", self.last_change_at.unwrap_or_default()),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -20,29 +49,28 @@ pub struct ColumnSummary {
     pub min: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max: Option<String>,
-    pub changes: u64,
-    /// The first few rows that differ from the one before, by number.
-    pub changed_at: Vec<u64>,
+    /// Absent where no value was read.
+    #[serde(flatten)]
+    pub changes: Option<Changes>,
+    /// Of what a pointer leads to, while it stays the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_change_at: Option<u64>,
+    pub target: Option<Changes>,
+    /// In how many rows it could not be read.
+    #[serde(default, skip_serializing_if = "toolkit::is_zero")]
+    pub unread: u64,
 }
 
 impl ColumnSummary {
     fn render(&self, rows: u64) -> String {
-        let range = self
-            .min
-            .as_ref()
-            .zip(self.max.as_ref())
-            .filter(|_| self.changes > 0)
-            .map_or(String::new(), |(min, max)| format!("{min} to {max}, "));
-        let numbers = self.changed_at.iter().map(|number| format!("#{number}")).collect::<Vec<_>>().join(" ");
-        let changes = match self.changes {
-            0 => "never changed".into(),
-            all if all + 1 == rows => "changed in every row".into(),
-            few if few == self.changed_at.len() as u64 => format!("changed at {numbers}"),
-            many => format!("changed {many} times: {numbers} … #{}", self.last_change_at.unwrap_or_default()),
+        let Some(own) = &self.changes else { return format!("{}: never readable\n", self.column) };
+        let unread = match self.unread {
+            0 => String::new(),
+            unread => format!("unreadable in {}; in the others, ", text::count(unread, "row")),
         };
-        format!("{}: {range}{changes}\n", self.column)
+        let bounds = self.min.as_ref().zip(self.max.as_ref()).filter(|(min, max)| min != max);
+        let range = bounds.map_or(String::new(), |(min, max)| format!("{min} to {max}, "));
+        let target = self.target.as_ref().map(|target| format!("; what it points to {}", target.render(rows)));
+        format!("{}: {unread}{range}{}{}\n", self.column, own.render(rows), target.unwrap_or_default())
     }
 }
 
