@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use debugger::run::JOINT_WRITES;
+use debugger::run::{CALLS_MISSED, JOINT_WRITES};
 use debugger::session::Sessions;
 use debugger::source::Place;
 use debugger::target::Target;
@@ -122,6 +122,7 @@ impl Report for TraceReport {
         let unit = self.unit.as_str();
         let count = match (self.table.hits, self.reached) {
             (0, 0) if self.ending.state == "running" => format!("no {unit} in that time"),
+            (0, 0) if self.ending.notes.iter().any(|note| note.ends_with(CALLS_MISSED)) => "no call seen".into(),
             (0, 0) if unit == "hit" => "never hit".into(),
             (0, 0) if unit == "call" => "never called".into(),
             (kept, all) if kept == all => text::count(all, unit),

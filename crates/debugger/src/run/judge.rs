@@ -15,6 +15,8 @@ use crate::breakpoints::{Action, Hit, Wanted, Watching};
 use crate::pattern;
 use crate::source::{Place, Spot};
 
+/// Ends a note that a function ran unseen.
+pub const CALLS_MISSED: &str = "so calls were missed.";
 const FATAL_SIGNALS: [&str; 7] = ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS"];
 
 /// How a signal's code is put into words.
@@ -133,7 +135,7 @@ impl Run {
         for name in named.filter_map(|wanted| Some(&wanted.spot()?.function.as_ref()?.name)) {
             if !top.function.contains(name) {
                 let adapter = &self.adapter.name;
-                self.note(format!("{name} is inlined where {adapter} shows no frame for it, so calls were missed."));
+                self.note(format!("{name} is inlined where {adapter} shows no frame for it, {CALLS_MISSED}"));
             }
         }
     }

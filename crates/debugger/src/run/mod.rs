@@ -33,6 +33,7 @@ use tokio::time::Instant;
 
 pub use control::Step;
 pub use frames::{FIRST_PAGE, Frame, Stack, id_text, parse_address};
+pub use judge::CALLS_MISSED;
 pub use lent::PersonsLines;
 pub use link::Link;
 pub(crate) use parting::all_parted;

@@ -153,6 +153,7 @@ fn a_trace_counts_inlined_calls_and_sees_what_a_last_line_changes() {
     for adapter in native_adapters() {
         let reply = client.text("trace", json!({ "program": "./main", "at": "square", "adapter": adapter }));
         assert!(reply.contains("6 calls") || reply.contains("calls were missed"), "{reply}");
+        assert!(!reply.contains("never called"), "{reply}");
     }
 
     let reply = built(MIXED, "-O0").serve_text().text("trace", json!({ "program": "./main", "at": "update" }));
