@@ -33,8 +33,12 @@ def tables(lab: Lab) -> Iterator[Table]:
         command: list[str | Path] = [install.RIPGREP, "-n", *([] if is_regex else ["-F"]), pattern, tree]
         total = lab.output(*command).count("\n")
         rows = [
-            Row("haltpoint", True, partial(search, ours, pattern, is_regex, total)),
-            Row(f"ripgrep {lab.version(install.RIPGREP)}", False, partial(ripgrep, lab, command)),
+            Row("haltpoint", True, partial(cached, lab, command, partial(search, ours, pattern, is_regex, total))),
+            Row(
+                f"ripgrep {lab.version(install.RIPGREP)}",
+                False,
+                partial(cached, lab, command, partial(ripgrep, lab, command)),
+            ),
         ]
         yield Table(f"Searching {FOLDERS * FILES:,} files for {title}, {total:,} lines", rows, [Near("ms", 1.3, 0)])
 
@@ -82,6 +86,12 @@ def serve(lab: Lab, name: str, argv: list[str | Path]) -> Mcp:
     server = Mcp(argv, lab.project, env, LOGS / f"{name}.log")
     server.handshake()
     return server
+
+
+def cached(lab: Lab, command: list[str | Path], measure: Callable[[bool], Sample], warm_up: bool) -> Sample:
+    """The system may drop the tree from its cache between rounds, and whoever came first would pay for that."""
+    lab.output(*command)
+    return measure(warm_up)
 
 
 def search(start: Callable[[], Mcp], pattern: str, is_regex: bool, total: int, _warm_up: bool) -> Sample:
