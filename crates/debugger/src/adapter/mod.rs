@@ -4,7 +4,9 @@ pub mod channel;
 pub mod doctor;
 pub mod install;
 pub(crate) mod locate;
+mod pattern;
 mod profile;
+mod profiles;
 pub mod register;
 pub mod support;
 mod template;
@@ -15,7 +17,9 @@ use std::path::PathBuf;
 use host::{Problem, Result, paths};
 use toolkit::Call;
 
-pub use profile::{Blocked, HowEnded, Pattern, Profile, Profiles, Reuse, Transport, rewritten};
+pub use pattern::{Pattern, rewritten};
+pub use profile::{Blocked, HowEnded, Profile, Reuse, Transport};
+pub use profiles::Profiles;
 pub use template::Variables;
 
 use crate::target::{Program, Start};
