@@ -2,6 +2,7 @@
 
 use dap::codec;
 use host::backlog;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::mpsc;
@@ -15,6 +16,17 @@ pub struct Request {
     seq: Value,
     pub command: String,
     pub arguments: Value,
+}
+
+/// What a breakpoint is to gather without a stop, under `supportsRecords`.
+#[derive(Default, Clone, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub id: u64,
+    pub condition: Option<String>,
+    pub expressions: Vec<String>,
+    /// When this many first values are all false, the rest are not read.
+    pub guards: usize,
 }
 
 /// The connection closes when the last copy is dropped.

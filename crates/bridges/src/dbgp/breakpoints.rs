@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::session::{AGENT, Outcome, Session};
 use super::watch;
 use super::wire::{self, Node, literal};
-use crate::client::Answer;
+use crate::client::{Answer, Record};
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -22,15 +22,6 @@ struct Asked {
     name: String,
     condition: Option<String>,
     record: Option<Record>,
-}
-
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct Record {
-    id: u64,
-    condition: Option<String>,
-    expressions: Vec<String>,
-    guards: usize,
 }
 
 #[derive(Clone)]

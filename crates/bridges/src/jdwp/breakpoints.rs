@@ -18,6 +18,7 @@ use super::preview::{Reach, failed};
 use super::scope::Scope;
 use super::session::Session;
 use super::sources::Source;
+use crate::client::Record;
 
 #[derive(Default, Clone, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,16 +33,6 @@ struct Wanted {
     hit_condition: Option<String>,
     record: Option<Record>,
     uses: Vec<String>,
-}
-
-#[derive(Default, Clone, PartialEq, Deserialize)]
-#[serde(default)]
-struct Record {
-    id: u64,
-    condition: Option<String>,
-    expressions: Vec<String>,
-    /// When this many first values are all false, the rest are not read.
-    guards: usize,
 }
 
 struct Breakpoint {
