@@ -75,6 +75,8 @@ pub struct Profile {
     pub is_finishing: Option<String>,
     /// A command that prints `True` for a breakpoint that the profile or its scripts set for themselves.
     pub is_own_breakpoint: Option<String>,
+    /// A command that prints `True` when a thread is back at a breakpoint that it has not yet passed.
+    pub is_repeat: Option<String>,
     pub hit_condition: Option<String>,
     /// Functions to stop at by default, each with the reason to give.
     pub stop_at: BTreeMap<String, String>,

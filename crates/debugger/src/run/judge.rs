@@ -17,6 +17,7 @@ use crate::source::{Place, Spot};
 
 /// Ends a note that a function ran unseen.
 pub const CALLS_MISSED: &str = "so calls were missed.";
+const STUCK_AFTER: u32 = 200;
 const FATAL_SIGNALS: [&str; 7] = ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS"];
 
 /// How a signal's code is put into words.
@@ -90,6 +91,9 @@ impl Run {
             .collect();
         self.note_frameless_calls(stop, &owners, &here);
         self.note_heat(event, stop, &owners, &here);
+        if !owners.is_empty() && self.is_repeat(stop).await? {
+            return Ok(Verdict::Pass);
+        }
         for wanted in &here {
             if let Some(top) = stop.stack.frames.first().filter(|_| wanted.request.watch.is_some()) {
                 self.start_watch(wanted, stop, top).await?;
@@ -149,6 +153,22 @@ impl Run {
         let asked = self.adapter.profile.is_own_breakpoint.as_ref().zip(event.hit_breakpoint_ids.first());
         let Some((command, id)) = asked else { return Ok(false) };
         Ok(self.command_in(&stop.link, None, command, Variables::default().set("id", *id)).await? == "True")
+    }
+
+    async fn is_repeat(&self, stop: &Stop) -> Result<bool, Error> {
+        let Some(command) = &self.adapter.profile.is_repeat else { return Ok(false) };
+        let is_repeat =
+            self.command_in(&stop.link, None, command, Variables::default().set("thread", stop.thread)).await?
+                == "True";
+        let mut intent = lock(&self.intent);
+        intent.repeats = if is_repeat { intent.repeats.saturating_add(1) } else { 0 };
+        if intent.repeats == STUCK_AFTER {
+            let adapter = &self.adapter.name;
+            self.note(format!(
+                "Signals came faster than {adapter} passes a breakpoint, which held the program up. Use gdb."
+            ));
+        }
+        Ok(is_repeat)
     }
 
     /// Counts the hit, runs its action, and says whether it stops the program.

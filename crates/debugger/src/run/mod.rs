@@ -122,6 +122,8 @@ struct Intent {
     delivered: Option<i32>,
     /// The last thrown exception and its stack, to know it again as it unwinds.
     thrown: Option<(String, Vec<(String, usize)>)>,
+    /// How many stops in a row only repeated a hit.
+    repeats: u32,
 }
 
 /// The command that a run started.

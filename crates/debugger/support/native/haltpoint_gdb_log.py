@@ -19,6 +19,7 @@ from typing import Any
 import gdb
 from haltpoint_gdb import DEPTH, ROOM, local_symbol, read
 from haltpoint_gdb_lines import Point, own_frame
+from haltpoint_gdb_repeat import Counted, is_sent_back
 
 # Until then each message goes at once, and so keeps its place among the program's own lines.
 HOT_AFTER = 200
@@ -114,8 +115,8 @@ class Logpoint(Point):
         self.parts = re.split("{(.*?)}", message)
         self.readers: dict[int, list[Reader]] = {}
         self.frameless: dict[int, list[Any] | None] = {}
-        # The last hit of each thread that was left to gdb to take past.
-        self.passing: dict[int, tuple[str, bytes | None]] = {}
+        # The registers at the last hit of each thread that was left to gdb to take past.
+        self.passing: dict[int, bytes | None] = {}
         self.hits = itertools.count(1)
 
     def message(self, readers: list[Reader], frame: gdb.Frame | None) -> str:
@@ -140,12 +141,12 @@ class Logpoint(Point):
             self.frameless[address] = found if all(found) else None
         return self.message(self.readers[address], frame)
 
-    def is_repeat(self, thread: int, message: str, registers: bytes | None) -> bool:
-        """A signal that comes before a thread has passed sends it here again, to where gdb left a mark to resume at."""
-        last_message, last_registers = self.passing.pop(thread, (None, None))
-        is_alike = registers == last_registers if registers and last_registers else message == last_message
-        mark = is_alike and rf"step resume .*0x0*{gdb.newest_frame().pc():x} .*\s+stop only in thread {thread}\b"
-        return bool(mark and re.search(mark, gdb.execute("maintenance info breakpoints", to_string=True)))
+    def is_repeat(self, thread: int, registers: bytes | None) -> bool:
+        if thread not in self.passing:
+            return False
+        before = self.passing.pop(thread)
+        has_moved = registers and before and registers != before
+        return not has_moved and is_sent_back()
 
     def stop(self) -> bool:
         is_hot = next(self.hits) > HOT_AFTER
@@ -157,17 +158,17 @@ class Logpoint(Point):
             message = self.message_from_frame(bool(address))
             address = address and hot.fetch()  # An expression may have changed a register.
         thread, registers = gdb.selected_thread().global_num, bytes(hot.registers) if address else None
-        if not self.is_repeat(thread, message, registers):
+        if not self.is_repeat(thread, registers):
             post(message, is_hot)
         move = address and not is_stepping and hot.move_at(address)
         if not (move and move.carry_out()):
-            self.passing[thread] = (message, registers)
+            self.passing[thread] = registers
         return False
 
 
 def make_point(**place: Any) -> Point:
     message = place.pop("logMessage", None)
-    return Point(**place) if message is None else Logpoint(message, **place)
+    return Counted(**place) if message is None else Logpoint(message, **place)
 
 
 def forget_names(event: object) -> None:

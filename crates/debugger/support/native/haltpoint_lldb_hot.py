@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import lldb
+from haltpoint_lldb_repeat import is_repeat
 
 TERM = r"[A-Za-z_]\w*(?:\.\w+|->\w+|\[\w+\])*|-?(?:0|[1-9]\d{0,17})"
 COMPARISON = re.compile(rf"\s*({TERM})\s*(?:%\s*({TERM})\s*)?([=!<>]=|[<>])\s*({TERM})\s*", re.ASCII)
@@ -111,7 +112,7 @@ class StandIn:
 
     def was_hit(self, frame: Any, _: object) -> Any:
         thread = frame.GetThread().GetThreadID()
-        if self.logpoint.is_active and self.tell(frame, thread):
+        if is_repeat(frame) or self.logpoint.is_active and self.tell(frame, thread):
             return None
         owing.add(thread)
         return self.stop

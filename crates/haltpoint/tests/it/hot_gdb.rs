@@ -61,43 +61,6 @@ fn a_hot_line_still_faults_on_a_protected_page() {
     }
 }
 
-const THREADS: &str = r#"#include <pthread.h>
-#include <signal.h>
-#include <unistd.h>
-long sums[3];
-void tick(int signal) {}
-void *work(void *argument) {
-    long id = (long)argument;
-    for (int i = 0; i < 150; i++) {
-        ualarm(50, 0);
-        sums[id] += i; /* MOVE */
-        ualarm(50, 0);
-        if (i < 0) break; /* COMPARE */
-    }
-    return 0;
-}
-int main(void) {
-    pthread_t threads[3];
-    signal(SIGALRM, tick);
-    for (long id = 0; id < 3; id++) pthread_create(threads + id, 0, work, (void *)id);
-    for (int id = 0; id < 3; id++) pthread_join(threads[id], 0);
-    return sums[0] + sums[1] + sums[2] != 3 * 75 * 149;
-}
-"#;
-
-#[test]
-fn threads_and_signals_neither_lose_nor_double_a_hit() {
-    if has_gdb() {
-        let project = Project::with(&[("main.c", THREADS)]);
-        project.run("cc", &["-g", "-pthread", "main.c", "-o", "main"]);
-        for at in ["main.c:MOVE", "main.c:COMPARE"] {
-            let trace = json!({ "program": "./main", "at": at, "show": ["id", "i"], "timeoutMs": 120_000 });
-            let table = project.serve().call("trace", trace);
-            assert_eq!((&table["hits"], &table["exitCode"]), (&json!(450), &json!(0)), "{table}");
-        }
-    }
-}
-
 #[test]
 fn a_step_stops_at_a_hot_logpoint() {
     if has_gdb() {

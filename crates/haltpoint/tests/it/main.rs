@@ -54,6 +54,7 @@ mod review;
 mod scenarios;
 mod secrets;
 mod shell;
+mod signals;
 mod sql;
 mod test_names;
 mod trace_calls;

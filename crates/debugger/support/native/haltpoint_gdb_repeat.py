@@ -1,0 +1,40 @@
+"""Counts a hit once when a signal comes before its thread has passed the breakpoint.
+
+The handler then runs first and returns to the breakpoint. gdb does not stop there again, but it does count the hit
+and call `stop`.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import gdb
+from haltpoint_gdb_lines import Point
+
+
+def is_sent_back() -> bool:
+    """Whether the thread is at the mark that gdb left to resume it at."""
+    place, thread = gdb.newest_frame().pc(), gdb.selected_thread().global_num
+    mark = rf"step resume .*0x0*{place:x} .*\s+stop only in thread {thread}\b"
+    return bool(re.search(mark, gdb.execute("maintenance info breakpoints", to_string=True)))
+
+
+class Counted(Point):
+    """Keeps its own ignore count, which also lasts when the file's other breakpoints change."""
+
+    skipped = hits = 0
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "condition":
+            vars(self).pop("stop", None)  # gdb allows only one of the two.
+        if name != "ignore_count":
+            return super().__setattr__(name, value)
+        if value != self.skipped:
+            self.skipped, self.hits = value, 0
+        if value:
+            self.stop = self.is_due
+
+    def is_due(self) -> bool:
+        self.hits += not is_sent_back()
+        return self.hits > self.skipped
