@@ -9,6 +9,7 @@ use host::process::capture;
 use host::{Problem, RealPath, Result, files, paths};
 
 use super::{Draft, Prepared, script};
+use crate::adapter::locate;
 use crate::adapter::support::{self, embedded};
 use crate::pattern;
 use crate::source::language::{JAVASCRIPT, is_library};
@@ -100,8 +101,18 @@ fn node(draft: &Draft<'_>) -> Result<PathBuf> {
 }
 
 async fn version(node: &Path, draft: &Draft<'_>) -> Result<Vec<u32>> {
-    let printed = capture(node, &["--version"], &draft.cwd, &draft.call.env).await?.stdout;
+    let kept = if may_be_shim(node) { None } else { locate::version(node, draft.call).await };
+    let printed = match kept {
+        Some(kept) => kept,
+        None => capture(node, &["--version"], &draft.cwd, &draft.call.env).await?.stdout,
+    };
     Ok(printed.trim().split(['v', '.']).filter_map(|part| part.parse().ok()).collect())
+}
+
+/// A version manager's shim runs another Node in each folder. Node itself is installed with its headers.
+fn may_be_shim(node: &Path) -> bool {
+    let has_headers = |real: &Path| real.with_file_name("../include/node/node_version.h").is_file();
+    !node.real_path().is_ok_and(|real| real.ends_with("bin/node") && has_headers(&real))
 }
 
 fn missing_node() -> Problem {
