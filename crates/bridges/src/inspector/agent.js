@@ -160,7 +160,10 @@ function install(load, ownName, mailbox) {
     takeWrites: () => (look(), writes.splice(0)),
     unwatch,
     read: (path) => readFileSync(path, 'utf8'),
-    lineOf: (module, text) => process.binding('natives')[module].split('\n').findIndex((line) => line.includes(text)),
+    linesOf(...sought) {
+      const modules = process.binding('natives');
+      return sought.map(([module, text]) => modules[module]?.split('\n').findIndex((line) => line.includes(text)));
+    },
     /** Closes an inspector that was opened for a debugger which then died. */
     outlive(pid) {
       const hasGone = () => attempt(() => process.kill(pid, 0)).includes('ESRCH');

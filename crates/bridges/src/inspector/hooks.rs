@@ -126,15 +126,12 @@ impl Session {
     }
 
     async fn hook_node(&mut self, is_wanted: fn(Purpose) -> bool) {
-        for site in SITES.iter().filter(|site| is_wanted(site.purpose)) {
-            if let Some(module) = site.script.strip_prefix("node:")
-                && self.wants(site)
-                && let Some(line) =
-                    self.ask("lineOf", json!([module, site.line])).await.ok().and_then(|line| line.as_u64())
-            {
-                self.hook(site, site.script, line).await;
-            }
-        }
+        let is_due = |site: &&Site| site.script.starts_with("node:") && is_wanted(site.purpose) && self.wants(site);
+        let sites: Vec<_> = SITES.iter().filter(is_due).collect();
+        let sought = sites.iter().map(|site| json!([&site.script["node:".len()..], site.line])).collect();
+        let lines = self.ask("linesOf", sought).await.unwrap_or_default();
+        let found = sites.into_iter().zip(items(&lines));
+        self.hook(found.filter_map(|(site, line)| Some((site, site.script, line.as_u64()?))).collect()).await;
     }
 
     pub(super) async fn hook_package(&mut self, script: &str) {
@@ -142,24 +139,33 @@ impl Session {
         for site in SITES.iter().filter(|site| site.script.starts_with('/') && url.contains(site.script)) {
             let params = json!({ "scriptId": script, "query": site.line.trim_end(), "caseSensitive": true });
             let found = self.wire.call("Debugger.searchInContent", params).await.unwrap_or_default();
-            for line in items(&found["result"]).iter().filter_map(|found| found["lineNumber"].as_u64()) {
-                if self.wants(site) {
-                    self.hook(site, &url, line + u64::from(site.line.ends_with('\n'))).await;
-                }
+            let lines = items(&found["result"]).iter().filter_map(|found| found["lineNumber"].as_u64());
+            let places = lines.map(|line| (site, url.as_str(), line + u64::from(site.line.ends_with('\n'))));
+            if self.wants(site) {
+                self.hook(places.collect()).await;
             }
         }
     }
 
-    async fn hook(&mut self, site: &'static Site, url: &str, line: u64) {
-        let condition = match site.loads {
+    /// Each place is a script's URL and a line.
+    async fn hook(&mut self, places: Vec<(&'static Site, &str, u64)>) {
+        let send = |(site, url, line): (&'static Site, &str, u64)| {
+            let params = json!({ "url": url, "lineNumber": line, "condition": self.hook_condition(site) });
+            (site, self.wire.call("Debugger.setBreakpointByUrl", params))
+        };
+        for (site, placing) in places.into_iter().map(send).collect::<Vec<_>>() {
+            if let Ok(placed) = placing.await {
+                self.hooks.by_id.insert(text(&placed["breakpointId"]).into(), site);
+            }
+        }
+    }
+
+    fn hook_condition(&self, site: &Site) -> String {
+        match site.loads {
             Some((name, _)) => {
                 format!("!{name}.includes('/node_modules/') && /({})[^/]*$/.test({name})", self.hooks.traced.join("|"))
             }
             None => site.condition.replace('@', AGENT),
-        };
-        let params = json!({ "url": url, "lineNumber": line, "condition": condition });
-        if let Ok(placed) = self.wire.call("Debugger.setBreakpointByUrl", params).await {
-            self.hooks.by_id.insert(text(&placed["breakpointId"]).into(), site);
         }
     }
 }
