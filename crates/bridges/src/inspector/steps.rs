@@ -28,6 +28,7 @@ enum Kind {
 pub struct Step {
     kind: Kind,
     from: Frame,
+    caller: Option<Frame>,
     /// Its function, a place inside that, and the height of V8's stack there.
     function: Location,
     inside: Location,
@@ -42,7 +43,18 @@ pub struct Step {
 impl Step {
     fn new(kind: Kind) -> Self {
         let (from, function, inside, seen, traps) = Default::default();
-        Self { kind, from, function, inside, height: 0, seen, traps, returned: None }
+        Self { kind, from, caller: None, function, inside, height: 0, seen, traps, returned: None }
+    }
+
+    /// A module returns from beyond its last line. That is a place only for a call on that line to come back to.
+    fn place_module_end(&self, stop: &mut Stop) {
+        let is_end = |top: &&mut Frame| top.name == "<module>" && top.values == Values::Live(0);
+        let is_returning = stop.pause["callFrames"][0].get("returnValue").is_some();
+        let Some(top) = stop.frames.first_mut().filter(is_end).filter(|_| is_returning) else { return };
+        match self.caller.as_ref().filter(|caller| self.returned.is_some() && caller.script == top.script) {
+            Some(caller) => top.at = caller.at,
+            None => top.values = Values::Gone,
+        }
     }
 }
 
@@ -98,7 +110,8 @@ impl Session {
         let calls = items(&stop.pause["callFrames"]);
         let (function, inside) =
             (Location::of(&calls[index]["functionLocation"]), Location::of(&calls[index]["location"]));
-        self.step = Some(Step { from, function, inside, height: calls.len() - index, ..Step::new(kind) });
+        let caller = stop.frames.iter().filter(|frame| frame.path.is_some()).nth(1).cloned();
+        self.step = Some(Step { from, caller, function, inside, height: calls.len() - index, ..Step::new(kind) });
         self.skip(&[]);
         self.go_on(stop, true).await;
         Ok(())
@@ -110,6 +123,7 @@ impl Session {
             self.skip(&[]);
             return self.command("resume");
         };
+        step.place_module_end(&mut stop);
         let has_arrived = self.advance(&mut step, &stop, is_aside).await;
         let reason = if let Kind::Project(reason) = step.kind { reason } else { "step" };
         stop.returned = step.returned.clone();
@@ -133,8 +147,6 @@ impl Session {
             && is_function(top)
             && (calls.len() == step.height || !calls[1..].iter().any(is_function));
         let frame = stop.frames.first().filter(|frame| frame.values == Values::Live(0) && frame.path.is_some());
-        // A module returns from beyond its last line.
-        let frame = frame.filter(|frame| frame.name != "<module>" || top.get("returnValue").is_none());
         let frame = frame.filter(|frame| frame.is_project() || step.from.path.as_deref().is_some_and(is_library));
 
         if is_home {

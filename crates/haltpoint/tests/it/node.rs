@@ -245,6 +245,19 @@ fn a_trace_loses_no_hit_and_counts_each_call_once() {
 }
 
 #[test]
+fn a_call_in_the_last_statement_tells_its_result() {
+    let text = "function twice(n) {\n  return n * 2;\n}\ntwice(21);\n";
+    let project = Project::with(&[("main.js", text), ("main.mjs", text)]);
+    for (node, program) in versions().iter().flat_map(|node| [(node, "main.js"), (node, "main.mjs")]) {
+        let mut client = serve(&project, node);
+        client.call("start_debugging", json!({ "program": program, "breakpoints": [format!("{program}:2")] }));
+        let stop = client.resume("over");
+        assert_eq!((&stop["line"], &stop["variables"]["(returned)"]), (&json!(4), &json!("42")), "{stop}");
+        assert_eq!(client.resume("over")["exitCode"], 0);
+    }
+}
+
+#[test]
 fn a_watch_blames_the_line_that_wrote() {
     let text = "const order = { lines: [], total: 0 };\nfunction price(n) {\n  return n * 2;\n}\n\
         function add(n) {\n  order.total += price(n); // ADD\n}\nadd(1); // START\nadd(2);\norder.total = -1; // LAST\n";
