@@ -93,7 +93,8 @@ function watcher(attempt, stackHeight, load) {
       const isOwn = file === watch.file && watch.lines.includes(line);
       const found = new Map();
       const note = (call, value, suspects) => {
-        const [old, isLeftOver] = [call.isUnsure ? '(not known)' : call.value, call.isOver];
+        const known = call.value?.startsWith('<error: ReferenceError') ? '(unset)' : call.value;
+        const [old, isLeftOver] = [call.isUnsure ? '(not known)' : known, call.isOver];
         // Calls that share an object see one change.
         const change = { id, suspects, old, new: value, isLeftOver, expression: watch.expression };
         if (call.isWatched && value !== call.value) found.set(`${old}\0${value}`, change);

@@ -69,7 +69,7 @@ impl Vm {
         };
         let sharing: Vec<&Body> = bodies.iter().filter(|body| has(body, line)).collect();
         let mut locations = Vec::new();
-        for body in self.choose(sharing, source.line(line).unwrap_or_default(), uses).await {
+        for body in self.choose(sharing, line, source, uses).await {
             let mut starts: Vec<u64> = body.lines.iter().filter(|(_, own)| *own == line).map(|(at, _)| *at).collect();
             if starts.len() > 1 {
                 starts = bytecode::beginnings(self.code(body.method).await, &starts);
@@ -81,7 +81,13 @@ impl Vm {
 
     /// A line with a lambda is code of two methods, and a stop in both would count one pass twice. It means the
     /// lambda when the expressions need the lambda's variables, or when the line is a link of a chain of calls.
-    async fn choose<'a, 'b>(&self, sharing: Vec<&'b Body<'a>>, text: &str, uses: &str) -> Vec<&'b Body<'a>> {
+    async fn choose<'a, 'b>(
+        &self,
+        sharing: Vec<&'b Body<'a>>,
+        line: u32,
+        source: &Source,
+        uses: &str,
+    ) -> Vec<&'b Body<'a>> {
         let (lambdas, others): (Vec<&Body>, Vec<&Body>) = sharing.iter().partition(|body| body.method.is_lambda());
         if lambdas.is_empty() || sharing.len() == 1 {
             return sharing;
@@ -90,8 +96,11 @@ impl Vm {
         let mut ranked = Vec::new();
         for body in &sharing {
             let variables = self.variables(body.method).await.unwrap_or_default();
-            let known = words.iter().filter(|word| variables.iter().any(|variable| variable.name == **word)).count();
-            let is_link = pattern!(r"^\s*(\.|\(?[A-Za-z0-9_, ]*\)? *->)").is_match(text);
+            let start = body.lines.iter().find(|(_, own)| *own == line).map_or(0, |(at, _)| *at);
+            let is_set = |word: &str| variables.iter().any(|own| own.name == word && own.range.contains(&start));
+            let known = words.iter().filter(|word| is_set(word)).count();
+            let is_link =
+                pattern!(r"^\s*(\.|\(?[A-Za-z0-9_, ]*\)? *->)").is_match(source.line(line).unwrap_or_default());
             // javac numbers lambdas in the order in which they end.
             let number = body.method.name.rsplit('$').next().and_then(|number| number.parse::<i64>().ok());
             ranked.push((

@@ -12,6 +12,7 @@ use super::scope::{Place, Scope};
 use super::syntax::{self, Expression};
 
 /// What a name, or a chain of names, stands for.
+#[derive(Clone)]
 pub enum Meaning {
     Value(Value),
     Place(Place),

@@ -16,6 +16,7 @@ use super::wire::Command;
 const MONITOR_INFO: Command = Command(9, 5);
 const THREAD_STATUS: Command = Command(11, 4);
 const CONTENDED_MONITOR: Command = Command(11, 9);
+const RUNNING: i32 = 1;
 const SLEEPING: i32 = 2;
 const AT_MONITOR: i32 = 3;
 const WAITING: i32 = 4;
@@ -115,6 +116,12 @@ async fn held_since(vm: &Vm, owner: Id, monitor: Id) -> Option<u32> {
 }
 
 impl Vm {
+    /// One that is held at an event counts as running.
+    pub async fn is_running(&self, thread: Id) -> bool {
+        let status = self.wire.send(THREAD_STATUS, Out::of(thread)).await;
+        status.and_then(|mut status| status.int()) == Ok(RUNNING)
+    }
+
     /// The JVM puts a thread that waits for a monitor just inside the block, which may be on the next line.
     pub async fn waiting_place(&self, thread: Id, at: Location) -> Location {
         let is_waiting = async {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use futures_util::future::OptionFuture;
+use futures_util::future::{OptionFuture, join_all};
 
 use super::bytecode;
 use super::classes::{Class, Field, Method};
@@ -24,6 +24,8 @@ struct Watch {
     id: u32,
     how: How,
     last: Option<Seen>,
+    /// Where a local's path last led. Other threads can change that, and have no frame to follow the path from.
+    shared: Option<Meaning>,
 }
 
 #[derive(Clone)]
@@ -136,6 +138,14 @@ impl Seen {
     }
 }
 
+/// What any thread can read of a watched value.
+fn shared(found: Meaning, value: Value) -> Option<Meaning> {
+    match found {
+        Meaning::Place(Place::Field(..) | Place::Element { .. }) => Some(found),
+        _ => value.id().is_some().then_some(Meaning::Value(value)),
+    }
+}
+
 /// Whether what a field refers to can change with no write to the field.
 fn holds_items(field: &Field) -> bool {
     crate::pattern!(r"^(\[|Ljava/util/|Ljava/lang/StringBu)").is_match(&field.signature)
@@ -153,7 +163,9 @@ impl Session {
         let variables = vm.variables(&position.method).await.unwrap_or_default();
         let root = text.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
         let local = variables.iter().find(|variable| variable.name == root && root != "this");
-        let (place, value) = match scope.meaning(&expression, false).await {
+        let meaning = scope.meaning(&expression, false).await;
+        let found = meaning.clone().ok();
+        let (place, value) = match meaning {
             Ok(Meaning::Place(place)) => (Some(place.clone()), scope.read(&place).await),
             Ok(other) => (None, scope.settle(other).await),
             Err(why) => (None, Err(why)),
@@ -194,7 +206,8 @@ impl Session {
                 self.withdraw(&oldest.how);
             }
             let last = OptionFuture::from(value.as_ref().map(|value| Seen::read(vm, value))).await;
-            self.watches.all.push(Watch { id, how, last });
+            let shared = found.zip(value).and_then(|(found, value)| shared(found, value));
+            self.watches.all.push(Watch { id, how, last, shared });
             self.watches.pass(call, frame.at, false);
             for class in self.classes.clone() {
                 self.watch_in(&class).await;
@@ -255,6 +268,12 @@ impl Session {
         Ok(is_change)
     }
 
+    /// Whether another thread is between two checks too.
+    async fn has_rival(&self, thread: Id) -> bool {
+        let others = self.watches.passed.iter().filter(|(other, open)| **other != thread && !open.is_empty());
+        join_all(others.map(|(other, _)| self.vm.is_running(*other))).await.contains(&true)
+    }
+
     /// Reads the watches again at the start of a line. True when one has changed.
     pub async fn check_watches(&mut self, thread: Id, at: Location) -> Outcome<bool> {
         let is_check = self.watches.checks.get(&at.method).is_some_and(|checks| checks.contains(&at));
@@ -273,7 +292,18 @@ impl Session {
             let value = match &watch.how {
                 How::Lasting(place) => scope.read(place).await,
                 How::Local { expression, call, .. } if call.thread == thread => {
-                    Scope { level: now.depth - call.depth, ..scope }.value(expression).await
+                    let scope = Scope { level: now.depth - call.depth, ..scope };
+                    let read = async {
+                        let found = scope.meaning(expression, false).await?;
+                        let value = scope.settle(found.clone()).await?;
+                        Outcome::Ok((shared(found, value.clone()), value))
+                    };
+                    let read = read.await;
+                    watch.shared = read.as_ref().ok().and_then(|(shared, _)| shared.clone());
+                    read.map(|(_, value)| value)
+                }
+                How::Local { is_plain: false, .. } if let Some(shared) = &watch.shared => {
+                    scope.settle(shared.clone()).await
                 }
                 _ => continue,
             };
@@ -290,6 +320,9 @@ impl Session {
             self.note(format!("A watch compares a container's size and its first {MAX_COMPARED_ITEMS} items."));
         }
         let has_changed = !changes.is_empty();
+        if has_changed && self.watches.needs_every_line() && self.has_rival(thread).await {
+            self.note("Several threads were running, so a change may be laid to another thread's line.".into());
+        }
         for (id, change) in changes {
             self.record_write(id, before, change).await?;
         }
