@@ -67,7 +67,9 @@ impl Breakpoints {
             Some(placed) if placed.path.is_empty() || placed.line.is_some() => {
                 json!({ "id": id, "verified": true, "line": placed.line })
             }
-            Some(_) => json!({ "id": id, "verified": false, "message": "PHP has loaded no statement there yet" }),
+            Some(_) => {
+                json!({ "id": id, "verified": false, "message": "PHP has not loaded its file, or the line only declares" })
+            }
             None => json!({ "id": id, "verified": false, "message": "Xdebug takes it when the script next stops" }),
         }
     }

@@ -15,6 +15,15 @@ use crate::client::Answer;
 
 const ROOT_CLASSES: [&str; 2] = ["Exception", "Error"];
 const FATAL_ERRORS: [&str; 3] = ["Fatal error", "Recoverable fatal error", "Parse error"];
+/// These throw for bad source text, and mostly clear that again themselves.
+const LEXERS: [&str; 6] = [
+    "token_get_all",
+    "PhpToken::tokenize",
+    "highlight_string",
+    "highlight_file",
+    "show_source",
+    "php_strip_whitespace",
+];
 /// PHPUnit's file that calls tests and their set-up, and its functions that do.
 const TEST_CASE: &str = "/Framework/TestCase.php";
 const TEST_CALLERS: [&str; 4] = ["runTest", "runBare", "invokeTestMethod", "invokeHookMethods"];
@@ -86,7 +95,8 @@ impl Session {
             {
                 return Ok(None);
             }
-            thrown.is_uncaught = self.escapes(&thrown.class).await?;
+            let is_lexing = top.is_built_in && LEXERS.contains(&top.function.as_str());
+            thrown.is_uncaught = !is_lexing && self.escapes(&thrown.class).await?;
         }
         if !(self.exceptions.stops_thrown || thrown.is_uncaught && self.exceptions.stops_uncaught) {
             return Ok(None);

@@ -101,10 +101,15 @@ impl SourceFile {
         (self.functions_named(&name) == [function]).then_some(name)
     }
 
-    /// The function that a line does nothing but define. Such a line runs once, and not at each call.
+    /// The function that the number of its header stands for: where that line runs once and not at each call, or
+    /// where the function is overloaded and so has no name of its own.
     pub fn defined_by(&self, line: usize) -> Option<&Function> {
-        let function = self.function_at(line).filter(|_| self.language.blocks != Blocks::Braces);
-        function.filter(|function| function.line == line && function.end > self.statement_end(line))
+        let function = self.function_at(line).filter(|function| function.line == line)?;
+        let is_meant = match self.language.blocks {
+            Blocks::Braces => self.sole_name(function).is_none(),
+            _ => function.end > self.statement_end(line),
+        };
+        is_meant.then_some(function)
     }
 
     /// Whether a debugger could put this word in front of the file's functions: its own name, its folder's or its
@@ -281,6 +286,27 @@ impl SourceFile {
             open <= 0 && !code.ends_with('\\')
         };
         (line..=self.line_count()).find(closes)
+    }
+
+    /// The line at which a debugger can stop for this one. Python and PHP stop only where a statement starts.
+    pub fn stopping_line(&self, line: usize) -> usize {
+        match self.language {
+            language if language.blocks == Blocks::Indented => self.statement_holding(line),
+            language if language == &PHP => self.continued_from(line),
+            _ => line,
+        }
+    }
+
+    /// Goes up while an operator or a bracket joins a line to the one above. A closure's line runs on its own.
+    fn continued_from(&self, line: usize) -> usize {
+        let above = |line: &usize| {
+            let above = (1..*line).rfind(|above| !self.code(*above).is_empty())?;
+            let is_joined = pattern!(r"[,(\[=.?&|+*]$|=>$|(?-u:\b)match *\(.*\{$").is_match(self.code(above))
+                || pattern!(r"^(?:[.:)\]&|*]|->|\?[^>]|[-+] )").is_match(self.code(*line));
+            (is_joined && !self.mentions(*line, "fn") && !self.mentions(*line, "function")).then_some(above)
+        };
+        let start = std::iter::successors(Some(line), above).last();
+        start.filter(|start| !self.code(*start).starts_with('}')).unwrap_or(line)
     }
 
     /// The start of the statement that a line is part of. A line of a comprehension or lambda runs on its own.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use host::{Problem, Result, paths};
 use toolkit::text;
 
-use super::language::Blocks;
 use super::{Function, SourceFile, Sources};
 use crate::pattern;
 
@@ -162,7 +161,7 @@ impl Sources {
         let shown = self.display(&file.path);
         let at_line = |line: usize| {
             let moved = (line..=file.line_count()).find(|line| file.has_code(*line)).unwrap_or(line);
-            let moved = if file.language.blocks == Blocks::Indented { file.statement_holding(moved) } else { moved };
+            let moved = file.stopping_line(moved);
             Spot { file: file.clone(), line: moved, moved_from: (moved != line).then_some(line), function: None }
         };
         // Compilers print file:line:column.

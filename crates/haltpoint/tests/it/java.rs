@@ -139,6 +139,36 @@ fn one_pass_is_one_hit_and_a_watch_names_the_line_that_wrote() {
 }
 
 #[test]
+fn an_overload_a_lambda_and_another_threads_write_are_each_found() {
+    let source = r#"public class Main {
+    static void fill(long[] cells, int at) { // OVERLOAD
+        cells[at] = 7; // WRITE
+    }
+    static void fill(long[] cells) {
+        fill(cells, 0);
+    }
+    public static void main(String[] args) throws Exception {
+        long[] cells = new long[2];
+        Thread[] made = new Thread[2]; // START
+        for (int at : new int[] { 0, 1 }) made[at] = new Thread(() -> fill(cells, at)); // LAMBDA
+        for (Thread thread : made) { thread.start(); thread.join(); }
+    }
+}
+"#;
+    let Some(project) = project(&[("Main.java", source)]) else { return };
+    let line = |marker| format!("Main.java:{}", project.line("Main.java", marker));
+    let mut client = project.serve();
+    let calls = client.call("trace", json!({ "program": "Main.java", "at": line("OVERLOAD") }));
+    assert_eq!(list(&calls["calls"]).len(), 2, "{calls}");
+    let rows = client.call("trace", json!({ "program": "Main.java", "at": line("LAMBDA"), "show": ["at"] }));
+    assert_eq!(column(&rows, "at"), ["0", "1"]);
+    for (watch, writes) in [("cells[1]", 1), ("cells", 2)] {
+        let table = client.call("trace", json!({ "program": "Main.java", "at": line("START"), "watch": watch }));
+        assert_eq!(column(&table, "line"), vec![line("WRITE"); writes], "{table}");
+    }
+}
+
+#[test]
 fn an_exception_stops_at_its_throw_unless_something_keeps_it() {
     let source = r#"import java.util.concurrent.*;
 public class Main {

@@ -315,3 +315,19 @@ fn a_bare_name_is_a_constant_or_else_a_variable() {
     client.call("start_debugging", json!({ "program": "main.php", "breakpoints": ["main.php:4"] }));
     assert_eq!(client.value("line"), "5");
 }
+
+#[test]
+fn a_later_line_of_a_statement_is_hit_and_a_lexers_own_error_is_no_crash() {
+    let source = "<?php\nfunction join_up($a, $b) {\n    return $a // FIRST\n        . max(\n            $b, // INNER\n            'b'\n        )\n        \
+        . '!'; // LAST\n}\n$all = array_map(\n    fn($n) => join_up('x', $n), // ARROW\n    ['a', 'c']\n);\ntoken_get_all('<?php (;');\n";
+    if has_php() {
+        let project = Project::with(&[("main.php", source)]);
+        let mut client = project.serve();
+        for (at, name) in [("INNER", "$b"), ("LAST", "$b"), ("ARROW", "$n")] {
+            let table =
+                client.call("trace", json!({ "program": "main.php", "at": format!("main.php:{at}"), "show": [name] }));
+            assert_eq!((column(&table, name), &table["exitCode"]), (vec!["\"a\"", "\"c\""], &json!(0)), "{table}");
+        }
+        assert_eq!(client.call("start_debugging", json!({ "program": "main.php" }))["exitCode"], 0);
+    }
+}
