@@ -105,6 +105,9 @@ pub struct Snapshot {
     /// A step stayed in its frame, so the text leaves out the callers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_same_callers: bool,
+    /// A step went into or out of a call, and the frames past this one's caller are those of the last stop.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_same_outer_frames: bool,
     /// Long values that the last stop showed just so. The text only names them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unchanged: Vec<String>,
@@ -131,6 +134,17 @@ impl Snapshot {
             };
             self.unchanged = self.variables.iter().filter(is_repeat).map(|(name, _)| name.clone()).collect();
             self.has_same_callers = true;
+        } else if (self.pid, self.thread) == (last.pid, last.thread) {
+            let places = |frames: &[FrameReport]| frames.iter().map(|frame| (frame.place(), frame.repeats)).collect();
+            let (outer, known): (Vec<_>, Vec<_>) =
+                (places(self.stack.get(2..).unwrap_or_default()), places(&last.stack));
+            let is_tail = |tail: &[_]| {
+                tail == outer
+                    || self.stack_is_cut && tail.starts_with(&outer)
+                    || last.stack_is_cut && outer.starts_with(tail)
+            };
+            self.has_same_outer_frames =
+                outer.len() >= 2 && (0..known.len().saturating_sub(1)).any(|at| is_tail(&known[at..]));
         }
     }
 
@@ -212,7 +226,12 @@ impl Report for Snapshot {
                 self.other_variables.join(", ")
             );
         }
-        reply.extend((!self.has_same_callers).then(|| self.callers()));
+        if self.has_same_outer_frames {
+            let near = self.stack.iter().take(2).filter(|frame| frame.frame > 0 || frame.repeats.is_some());
+            reply.extend(near.map(FrameReport::render).chain(["… outer frames as before\n".into()]));
+        } else if !self.has_same_callers {
+            reply += &self.callers();
+        }
         reply.extend(self.breakpoints.iter().map(|breakpoint| breakpoint.render(self.state == "exited")));
         reply += &self.output.render(" (get_debug_output)");
         reply.extend(self.notes.iter().map(|note| format!("note: {note}\n")));

@@ -331,3 +331,21 @@ fn a_later_line_of_a_statement_is_hit_and_a_lexers_own_error_is_no_crash() {
         assert_eq!(client.call("start_debugging", json!({ "program": "main.php" }))["exitCode"], 0);
     }
 }
+
+#[test]
+fn a_step_into_or_out_of_a_call_does_not_repeat_the_outer_frames() {
+    let source = "<?php\nfunction d() {\n    $n = 1;\n    return $n;\n}\nfunction c() {\n    $n = d(); // CALL\n    return $n;\n}\n\
+        function b() { return c(); }\nfunction a() { return b(); }\na();\n";
+    if has_php() {
+        let project = Project::with(&[("main.php", source)]);
+        assert_has(
+            project.shell(&["start_debugging", "--program", "main.php", "--breakpoints", "main.php:CALL"]).1,
+            &["in a"],
+        );
+        let step = |action| project.shell(&["resume", "--action", action]).1;
+        assert!(step("into").ends_with("#1 main.php:7 in c\n… outer frames as before\n"));
+        assert!(!step("over").contains("frames"));
+        assert!(step("out").ends_with("#1 main.php:10 in b\n… outer frames as before\n"));
+        project.shell(&["stop_debugging"]);
+    }
+}
