@@ -165,7 +165,7 @@ impl Run {
         if intent.repeats == STUCK_AFTER {
             let adapter = &self.adapter.name;
             self.note(format!(
-                "Signals came faster than {adapter} passes a breakpoint, which held the program up. Use gdb."
+                "Signals came faster than {adapter} passes a breakpoint, which held the program up. Try another adapter."
             ));
         }
         Ok(is_repeat)

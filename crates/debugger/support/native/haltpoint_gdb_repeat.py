@@ -27,7 +27,7 @@ class Counted(Point):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "condition":
-            vars(self).pop("stop", None)  # gdb allows only one of the two.
+            self.__dict__.pop("stop", None)  # gdb allows only one of the two.
         if name != "ignore_count":
             return super().__setattr__(name, value)
         if value != self.skipped:

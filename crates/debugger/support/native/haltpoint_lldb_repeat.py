@@ -27,7 +27,7 @@ def take_signal_record(process: Any, stack: int, address: int) -> bool:
     for start in range(end - RECORD_ROOM & -PAGE, end, PAGE):
         if under := process.ReadMemory(start, end - start, error):
             at = under.rfind(mark)
-            return at >= 0 and process.WriteMemory(start + at, bytes(len(mark)), error) > 0
+            return at >= 0 and bool(process.WriteMemory(start + at, bytes(len(mark)), error))
     return False
 
 
