@@ -5,6 +5,18 @@ use debugger::source::language::{Blocks, is_keyword};
 use debugger::source::{Function, SourceFile};
 use toolkit::text::split_list;
 
+pub fn statement_start(file: &SourceFile, line: usize) -> usize {
+    let mut first = file.statement_holding(line);
+    // A closure's body is inside the brackets of a call, and is statements of its own.
+    if (first..line).any(|above| file.code(above).ends_with('{')) {
+        first = line;
+    }
+    while first > 1 && file.code(first).starts_with('.') {
+        first -= 1;
+    }
+    first
+}
+
 /// The statement around a line, on one line and without comments.
 pub fn statement(file: &SourceFile, line: usize) -> String {
     let comments = match file.language.blocks {
@@ -17,14 +29,7 @@ pub fn statement(file: &SourceFile, line: usize) -> String {
         });
         kept.trim().to_owned()
     };
-    let mut first = file.statement_holding(line);
-    // A closure's body is inside the brackets of a call, and is statements of its own.
-    if (first..line).any(|above| file.code(above).ends_with('{')) {
-        first = line;
-    }
-    while first > 1 && file.code(first).starts_with('.') {
-        first -= 1;
-    }
+    let first = statement_start(file, line);
     let mut last = if file.code(line).ends_with('{') { line } else { file.statement_end(first).max(line) };
     while file.code(last + 1).starts_with('.') {
         last = file.statement_end(last + 1);
@@ -109,7 +114,7 @@ pub fn core(mut expression: &str) -> &str {
 }
 
 /// The text inside the brackets that open at the start of `text`.
-fn bracketed(text: &str) -> Option<&str> {
+pub fn bracketed(text: &str) -> Option<&str> {
     let mut depth = 0;
     let closes = |c: char| {
         depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
@@ -184,13 +189,31 @@ pub enum Assignment<'a> {
     Unset,
 }
 
+/// Whether a type, or a word such as `let`, is all that comes before a path.
+fn follows_a_type(path: &Path) -> bool {
+    let is_verb = pattern!(
+        "^(?:return|co_return|else|delete|del|assert|if|while|raise|throw|with|yield|await|echo|print|global|goto|case) "
+    );
+    pattern!(r"(?-u)^(?:for \()?(?:[\w:<>,]+[ *&]+)+$").is_match(path.before) && !is_verb.is_match(path.before)
+}
+
+/// Whether a statement makes a new variable of this name.
+pub fn declares(code: &str, name: &str) -> bool {
+    let keyword =
+        pattern!(r"(?-u:\b)(?:let|const|var) [^=]*$|(?-u:\b)catch ?\([^)]*$|^[[:word:].]+(?:<.*>|\[\])+[ *&]+$");
+    paths(code).iter().filter(|path| path.text == name).any(|path| {
+        follows_a_type(path)
+            || keyword.is_match(path.before) && !path.before.contains(" of ") && !path.before.contains(" in ")
+            || pattern!(r"(?-u)^[\w, ]* := ").is_match(path.after)
+    })
+}
+
 /// What a statement does to the path that `is_target` accepts.
 pub fn assignment<'a>(code: &'a str, is_target: &impl Fn(&str) -> bool) -> Option<Assignment<'a>> {
     let value_at =
         |rest: &'a str| split_list(rest.split(';').next().unwrap_or_default()).into_iter().next().unwrap_or_default();
     let of_path = |path: &Path<'a>| {
-        let is_declared = pattern!(r"(?-u)^(?:for \()?(?:[\w:<>,]+[ *&]+)+$").is_match(path.before)
-            && !pattern!("^(return|else|delete|del|assert|if|while|raise|with|yield) ").is_match(code);
+        let is_declared = follows_a_type(path);
         let is_through_pointer = path.before.ends_with('*') && !is_declared;
         let in_call = path.before.matches('(').count() > path.before.matches(')').count()
             && !pattern!(r"^(if|while|for) ").is_match(code);
@@ -224,7 +247,7 @@ pub fn assignment<'a>(code: &'a str, is_target: &impl Fn(&str) -> bool) -> Optio
         {
             return Some(Assignment::Changed);
         }
-        let unpacked = pattern!(r"(?-u)^(?:let |const )?[\w(),\[\]{} ]+ :?= ")
+        let unpacked = pattern!(r"(?-u)^(?:let |const )?[\w$@(),\[\]{} ]+ :?= ")
             .find(code)
             .filter(|names| path.before.len() < names.end() && names.as_str().contains([',', '(', '{']));
         match unpacked {
@@ -267,6 +290,8 @@ mod tests {
             ("f(x=3)", None),
             ("x[0] = 3", None),
             ("return x;", None),
+            ("throw x;", None),
+            ("list($a, x) = pair();", Some(FilledBy("pair();"))),
         ];
         for (code, expected) in cases {
             assert_eq!(assignment(code, &|path| path == "x"), expected, "{code}");

@@ -10,6 +10,7 @@ mod catalog;
 mod collector;
 mod compare;
 mod corpus;
+mod crash_origins;
 mod crashes;
 mod diagnostics;
 mod dumps;

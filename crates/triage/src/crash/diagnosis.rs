@@ -12,6 +12,7 @@ use super::evidence::{Evidence, Failure, Frame};
 use super::report::{Diagnosis, FrameSelection, Hypothesis, Operands, Origin, Place};
 use super::sanitizer::first_project;
 use super::suspects::{self, Suspect};
+use super::thrown;
 use crate::syntax;
 
 const MAX_CHAIN: usize = 8;
@@ -131,6 +132,10 @@ fn producers(
         }
         (Category::StackSmashing | Category::HeapCorruption | Category::DoubleFree | Category::UseAfterFree, _) => {}
         (_, Some(suspect)) if !suspect.is_traceable => {}
+        (_, Some(suspect)) if thrown::given_error(evidence).is_some() => match thrown::makers(&evidence.made_at) {
+            makers if makers.is_empty() => backtrack.follow_error(&suspect.expression),
+            makers => backtrack.found.extend(makers),
+        },
         (_, Some(suspect)) => {
             backtrack.follow(0, &suspect.expression, if suspect.is_confirmed { 0 } else { 10 });
             if !suspect.is_confirmed {
@@ -213,7 +218,8 @@ fn operands(evidence: &Evidence, frame: Option<&Frame>, suspect: Option<&Suspect
     let mut values: IndexMap<String, String> =
         suspect.iter().filter_map(|suspect| Some((suspect.expression.clone(), suspect.value.clone()?))).collect();
     let code = frame.map(Frame::statement).unwrap_or_default();
-    let guard = frame.and_then(|frame| suspects::guard_of(frame.source.as_ref()?, frame.line)).unwrap_or_default();
+    let guarded = frame.filter(|_| thrown::given_error(evidence).is_none());
+    let guard = guarded.and_then(|frame| suspects::guard_of(frame.source.as_ref()?, frame.line)).unwrap_or_default();
     for path in syntax::paths(&guard).into_iter().chain(syntax::paths(&code)) {
         // An owner is left out where its field is shown.
         let is_owner = frame.is_some_and(|frame| {

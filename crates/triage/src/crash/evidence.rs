@@ -95,6 +95,8 @@ pub struct Evidence {
     pub last_write: Option<LastWrite>,
     /// The exception that this one was raised from, and its last project frame.
     pub cause: Option<(String, Frame)>,
+    /// Where the failing line throws an error that it was given, the stack that the error took when it was made.
+    pub made_at: Vec<Frame>,
     /// What a second run was made with.
     pub rerun: Option<&'static str>,
     pub notes: Vec<String>,
@@ -112,6 +114,7 @@ impl Evidence {
             sanitizer: None,
             last_write: None,
             cause: None,
+            made_at: Vec::new(),
             rerun: None,
             notes: Vec::new(),
         }

@@ -18,6 +18,7 @@ use super::classify::SI_KERNEL;
 use super::evidence::{Evidence, Failure, Frame};
 use super::instruction::Instruction;
 use super::sanitizer::SanitizerReport;
+use super::thrown;
 use super::verify::Tripwires;
 use crate::syntax;
 
@@ -128,6 +129,10 @@ async fn from_stop(run: &Run, stop: &Stop, scope: &Scope) -> Evidence {
     for at in worth_reading(&evidence.frames, scope) {
         read_values(&mut evidence.frames[at], Probe::new(run, &stop.link, stop.thread, stop.stack.frames[at].clone()))
             .await;
+    }
+    if let Some((error, top)) = thrown::given_error(&evidence).zip(stop.stack.frames.first()) {
+        let probe = Probe::new(run, &stop.link, stop.thread, top.clone());
+        evidence.made_at = thrown::stack_when_made(&error, probe, &run.program).await;
     }
     if run.program.language == &PYTHON && matches!(evidence.failure, Failure::Exception { .. }) {
         evidence.frames.splice(..0, generated_frame(run, stop).await);

@@ -15,6 +15,7 @@ mod report;
 mod rerun;
 mod sanitizer;
 mod suspects;
+mod thrown;
 mod verify;
 
 use std::sync::Arc;

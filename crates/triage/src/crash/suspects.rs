@@ -6,6 +6,7 @@ use debugger::source::SourceFile;
 
 use super::classify::{Category, NULL_PAGE};
 use super::evidence::{Evidence, Frame};
+use super::thrown;
 use crate::syntax::{self, Path};
 
 #[derive(Debug, Clone)]
@@ -40,6 +41,10 @@ pub fn is_empty(value: &str) -> bool {
 }
 
 pub fn find(category: Category, summary: &str, frame: &Frame, evidence: &Evidence) -> Option<Suspect> {
+    if let Some(expression) = thrown::given_error(evidence) {
+        let value = frame.values.get(&expression).cloned();
+        return Some(Suspect { expression, is_confirmed: value.is_some(), value, is_traceable: true });
+    }
     let guard = frame.source.as_ref().and_then(|source| guard_of(source, frame.line));
     let code = guard.unwrap_or_else(|| frame.statement());
     let mut paths = syntax::paths(&code);

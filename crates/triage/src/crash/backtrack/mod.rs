@@ -1,7 +1,9 @@
 //! Follows a bad value back through assignments, parameters and fields to the line that made it.
 //!
-//! This reads source text. It cannot see which branch ran, so what it finds is inference, and is reported as such.
+//! This reads source text. It can rule out a branch but cannot see which ran, so what it finds is reported as inference.
 
+mod flow;
+mod names;
 mod outside;
 mod results;
 
@@ -10,6 +12,7 @@ use std::sync::Arc;
 use debugger::pattern;
 use debugger::source::{Function, SourceFile, Sources};
 
+pub use self::flow::always_precedes;
 use super::candidate::{
     COMPUTES_IT, Candidate, GETS_IT_FROM_A_CALL, MAKES_ITS_OWNER, PASSES_IT_ON, SETS_IT_BAD, SETS_THE_FIELD_BAD,
 };
@@ -25,6 +28,8 @@ pub struct Backtrack<'a> {
     sources: &'a Sources,
     /// Whether the bad value is null, empty or zero, so that a literal like that is its likely source.
     is_empty: bool,
+    /// Whether it is an error that was thrown, which no literal can be.
+    is_error: bool,
     pub found: Vec<Candidate>,
     hops: usize,
 }
@@ -44,12 +49,13 @@ fn is_empty_literal(value: &str) -> bool {
 
 fn is_literal(value: &str) -> bool {
     let starts_as_one = pattern!(r#"^(?:["'\[{0-9-]|vec!)"#).is_match(value);
-    is_empty_literal(value) || starts_as_one && !pattern!(r#" for |["']\.[a-z]+\("#).is_match(value)
+    let unquoted = pattern!(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#).replace_all(value, "''");
+    is_empty_literal(value) || starts_as_one && !pattern!(r" for |'\.[a-z]+\(").is_match(&unquoted)
 }
 
 impl<'a> Backtrack<'a> {
     pub fn new(frames: Vec<&'a Frame>, sources: &'a Sources, is_empty: bool) -> Self {
-        Self { frames, sources, is_empty, found: Vec::new(), hops: 0 }
+        Self { frames, sources, is_empty, is_error: false, found: Vec::new(), hops: 0 }
     }
 
     /// The likeliest lines, best first.
@@ -106,6 +112,16 @@ impl<'a> Backtrack<'a> {
         }
     }
 
+    /// Follows the error that the failing line throws.
+    pub fn follow_error(&mut self, error: &str) {
+        (self.is_empty, self.is_error) = (false, true);
+        let list = pattern!(r"(?-u)([$@]?\w+)(?:\[-?\w+\]|\.first|\.last)$").captures(error);
+        match list.zip(self.scope(0)) {
+            Some((list, scope)) => self.follow_additions(scope, &list[1], syntax::root(error) == &list[1]),
+            None => self.follow(0, error, 0),
+        }
+    }
+
     /// For a line that uses a call's result at once, so that no variable holds it.
     pub fn follow_calls(&mut self, index: usize) {
         let Some(scope) = self.scope(index) else { return };
@@ -127,21 +143,37 @@ impl<'a> Backtrack<'a> {
         }
     }
 
-    /// The lines of a scope that set something, nearest first. In a loop, later lines have run before too.
+    /// The lines of a scope whose value can last until `before`, nearest first. In a loop, later lines have run too.
+    /// From past the scope's end, all that set it.
     fn assignments(scope: Scope, before: usize, is_target: &impl Fn(&str) -> bool) -> Vec<(usize, String)> {
         let (file, owner) = (scope.file, scope.function.map(|function| function.line));
         let first = scope.function.map_or(1, |function| file.body_start(function) + 1);
-        let in_loop = (first..=before).find(|line| file.is_loop(*line) && file.block_end(*line) >= before);
-        let later = in_loop.into_iter().flat_map(|header| before + 1..=file.block_end(header));
-        let lines = (first..before)
-            .rev()
-            .chain(later)
-            .filter(|line| file.has_code(*line) && file.function_at(*line).map(|function| function.line) == owner);
-        let mut found: Vec<_> = lines
-            .take(2000)
-            .map(|line| (file.statement_holding(line), syntax::statement(file, line)))
-            .filter(|(_, code)| syntax::assignment(code, is_target).is_some())
-            .collect();
+        let among = |lines: &mut dyn Iterator<Item = usize>| {
+            let mut found: Vec<_> = lines
+                .filter(|line| file.has_code(*line) && file.function_at(*line).map(|function| function.line) == owner)
+                .take(2000)
+                .map(|line| (syntax::statement_start(file, line), syntax::statement(file, line)))
+                .filter(|(_, code)| syntax::assignment(code, is_target).is_some())
+                .collect();
+            found.dedup();
+            found
+        };
+        let mut found = among(&mut (first..before).rev());
+        if before > scope.function.map_or(file.line_count(), |function| function.end) {
+            return found;
+        }
+        found.retain(|(line, _)| flow::reaches(file, *line, before));
+        let hides_earlier = |(line, code): &(usize, String)| {
+            let is_fresh = |value| !syntax::paths(value).iter().any(|path| is_target(path.text));
+            matches!(syntax::assignment(code, is_target), Some(Assignment::Is(value)) if is_fresh(value))
+                && file.statement_end(*line) < before
+                && flow::always_precedes(file, *line, before)
+        };
+        let last = found.iter().position(hides_earlier);
+        let since = last.map_or(first, |last| found[last].0);
+        found.truncate(last.map_or(usize::MAX, |last| last + 1));
+        let in_loop = (since..=before).find(|line| file.is_loop(*line) && file.block_end(*line) >= before);
+        found.extend(among(&mut in_loop.into_iter().flat_map(|header| before + 1..=file.block_end(header))));
         found.dedup();
         found
     }
@@ -196,6 +228,7 @@ impl<'a> Backtrack<'a> {
             Some(Assignment::Changed) => {
                 self.add(scope, line, variable, format!("changes {variable}"), less(SETS_THE_FIELD_BAD))
             }
+            Some(Assignment::Unset) if self.is_error => {}
             Some(Assignment::Unset) => {
                 self.add(scope, line, variable, format!("leaves {variable} unset"), less(COMPUTES_IT))
             }
@@ -207,6 +240,9 @@ impl<'a> Backtrack<'a> {
     fn weigh_value(&mut self, scope: Scope, line: usize, variable: &str, value: &str, doubt: u32) {
         let (less, is_address, value) =
             (|score: u32| score.saturating_sub(doubt), value.starts_with('&'), syntax::core(value));
+        if is_literal(value) && self.is_error {
+            return;
+        }
         if is_literal(value) {
             let fits = is_empty_literal(value) == self.is_empty;
             self.add(
@@ -250,7 +286,7 @@ impl<'a> Backtrack<'a> {
                     && (path.after.contains('(') || !path.after.starts_with(['.', '-', '[']))
                     && path.text.chars().any(char::is_lowercase)
             });
-            if let Some(input) = input.filter(|_| own.is_none()) {
+            if let Some(input) = input.filter(|_| own.is_none() && !self.is_error) {
                 self.follow_from(scope, line, input.text, doubt + 30);
             }
         }

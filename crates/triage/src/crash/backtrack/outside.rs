@@ -2,8 +2,9 @@
 
 use debugger::pattern;
 
-use super::{Backtrack, Scope, is_literal};
+use super::{Backtrack, Scope, flow, is_literal, names};
 use crate::crash::candidate::{COMPUTES_IT, MAKES_ITS_OWNER, PASSES_IT_ON, SETS_THE_FIELD_BAD};
+use crate::crash::evidence::Frame;
 use crate::syntax::{self, Assignment};
 
 const MAX_FILES: usize = 30;
@@ -13,10 +14,7 @@ impl Backtrack<'_> {
     pub(super) fn follow_shared(&mut self, scope: Scope, name: &str, is_global: bool, doubt: u32) {
         let mut files = vec![scope.file.clone()];
         files.extend(self.sources.relatives_mentioning(name, scope.file).take(MAX_FILES));
-        let is_target = |path: &str| {
-            syntax::field(path) == Some(name)
-                || path == name && (is_global || matches!(scope.file.language.name, "c++" | "java" | "dart"))
-        };
+        let may_be_bare = is_global || matches!(scope.file.language.name, "c++" | "java" | "dart");
         for file in &files {
             for line in (1..=file.line_count()).filter(|line| file.line(*line).contains(name) && file.has_code(*line)) {
                 let (code, function) = (syntax::statement(file, line), file.function_at(line));
@@ -33,7 +31,18 @@ impl Backtrack<'_> {
                 }) {
                     continue;
                 }
+                // Unlike a function, the top level has had no earlier call in which to take another branch.
+                let top = on_stack.filter(|_| function.is_none()).map(|index| self.frames[index].line);
+                if top.is_some_and(|top| !flow::reaches(file, line, top)) {
+                    continue;
+                }
                 let there = Scope { file, function, frame: on_stack };
+                // The reader of a field may well have a local of the same name.
+                let reader = if is_global { scope } else { Scope { function: None, ..scope } };
+                let is_target = |path: &str| {
+                    syntax::field(path) == Some(name)
+                        || path == name && may_be_bare && names::is_shared(name, reader, there)
+                };
                 // A first value is less suspect than one that replaces it.
                 let is_initial = function
                     .is_none_or(|function| pattern!("(?i)init|new|create|make|construct").is_match(&function.name));
@@ -52,6 +61,26 @@ impl Backtrack<'_> {
                         SETS_THE_FIELD_BAD.saturating_sub(doubt + 5),
                     ),
                     assignment => self.weigh(there, line, name, assignment, doubt + if is_initial { 28 } else { 12 }),
+                }
+            }
+        }
+    }
+
+    /// The value is an item of a list, so the lines that add to that list. It `is_variable` unless it is a field.
+    pub(super) fn follow_additions(&mut self, scope: Scope, list: &str, is_variable: bool) {
+        let mut files = vec![scope.file.clone()];
+        files.extend(self.sources.relatives_mentioning(list, scope.file).take(MAX_FILES));
+        let adds = pattern!(r"^(?:\.(?:append|push|push_back|add|unshift|insert)\(| << |\[\] = )");
+        for file in &files {
+            for line in (1..=file.line_count()).filter(|line| file.code(*line).contains(list)) {
+                let there = Scope { file, function: file.function_at(line), frame: None };
+                let is_here = file.path == scope.file.path && there.function == scope.function;
+                let is_list = |path: &str| match is_variable {
+                    true => path == list && (is_here || names::is_shared(list, scope, there)),
+                    false => syntax::field(path) == Some(list) || path.strip_prefix('@') == Some(list),
+                };
+                if syntax::paths(file.code(line)).iter().any(|path| is_list(path.text) && adds.is_match(path.after)) {
+                    self.add(there, line, list, format!("adds to {list}"), COMPUTES_IT);
                 }
             }
         }
@@ -95,9 +124,16 @@ impl Backtrack<'_> {
         let is_root = |path: &str| path == root;
         let outermost = Scope { function: None, frame: None, ..scope };
         let own = Self::assignments(scope, before, &is_root).into_iter().map(|found| (scope, found));
-        let global = Self::assignments(outermost, scope.file.line_count() + 1, &is_root)
-            .into_iter()
-            .map(|found| (outermost, found));
+        let is_top = |frame: &&&Frame| {
+            frame
+                .source
+                .as_ref()
+                .is_some_and(|file| file.path == scope.file.path && file.function_at(frame.line).is_none())
+        };
+        let reached = self.frames.iter().rfind(is_top).map_or(scope.file.line_count() + 1, |frame| frame.line);
+        let is_global = scope.function.is_some() && names::is_shared(root, scope, outermost);
+        let global = if is_global { Self::assignments(outermost, reached, &is_root) } else { Vec::new() };
+        let global = global.into_iter().map(|found| (outermost, found));
         for (scope, (line, code)) in own.chain(global).take(2) {
             match syntax::assignment(&code, &is_root) {
                 Some(Assignment::Is(value) | Assignment::FilledBy(value) | Assignment::ItemOf(value)) => {

@@ -2,7 +2,7 @@
 
 use debugger::pattern;
 
-use super::{Backtrack, Scope, is_empty_literal};
+use super::{Backtrack, Scope, flow, is_empty_literal};
 use crate::crash::candidate::{MAKES_ITS_OWNER, RETURNS_IT_BAD};
 use crate::syntax;
 
@@ -30,6 +30,14 @@ impl Backtrack<'_> {
         let last = (function.line + 1..=function.end)
             .rfind(|line| spot.file.has_code(*line) && !matches!(spot.file.code(*line), "}" | "end"))
             .unwrap_or(function.line);
+        // Elsewhere an arrow belongs to a callback or a key, unless it is the function's own.
+        let is_arm =
+            |line: usize, arm: &str| arm != "{" && (spot.file.language.name == "rust" || line == function.line);
+        let is_own = |line: &usize| {
+            spot.file.has_code(*line)
+                && spot.file.function_at(*line) == Some(function)
+                && !flow::is_in_closure(&spot.file, *line, spot.file.body_start(function))
+        };
         let result = |line: usize| {
             let code = syntax::statement(&spot.file, line);
             let mut returned =
@@ -41,11 +49,12 @@ impl Backtrack<'_> {
             }
             let tail = (line == last && matches!(spot.file.language.name, "rust" | "ruby"))
                 .then(|| code.clone())
-                .or(code.split_once("=> ").map(|(_, arm)| arm.into()));
+                .or(code.split_once("=> ").filter(|(_, arm)| is_arm(line, arm)).map(|(_, arm)| arm.into()));
             Some((line, syntax::core(&returned.or(tail)?).to_owned()))
         };
-        let results: Vec<(usize, String)> =
-            (function.line..=function.end).filter(|line| spot.file.has_code(*line)).filter_map(result).collect();
+        let mut results: Vec<(usize, String)> =
+            (function.line..=function.end).filter(is_own).filter_map(result).collect();
+        results.retain(|(_, value)| !self.is_error || !value.is_empty() && !is_empty_literal(value));
         let is_bad = |value: &str| {
             if self.is_empty {
                 value.is_empty() || is_empty_literal(value) || value.ends_with(": NULL")
@@ -58,16 +67,18 @@ impl Backtrack<'_> {
         for line in bad.iter().rev().take(2) {
             self.add(scope, *line, "", format!("{name} returns it here"), less(RETURNS_IT_BAD));
         }
+        let ending = syntax::statement(&spot.file, flow::opener(&spot.file, last));
         let falls_off = self.is_empty
             && matches!(spot.file.language.name, "python" | "javascript" | "php")
-            && !spot.file.line(last).trim_start().starts_with("return")
+            && !pattern!(r"(?-u)^(?:return|throw|raise)\b").is_match(&ending)
             || results.is_empty() && self.is_empty;
         match results.last().filter(|_| bad.is_empty()) {
             _ if bad.is_empty() && falls_off => {
                 self.add(scope, last, "", format!("{name} ends here without returning a value"), less(RETURNS_IT_BAD))
             }
             Some((line, value)) if syntax::is_path(value) && value == syntax::root(value) => {
-                self.add(scope, *line, "", format!("{name} returns it here"), less(MAKES_ITS_OWNER));
+                let is_only_way = u32::from(results.len() == 1);
+                self.add(scope, *line, "", format!("{name} returns it here"), less(MAKES_ITS_OWNER + is_only_way));
                 self.follow_from(Scope { frame: None, ..scope }, *line, value, doubt + 15);
             }
             Some((line, _)) => self.add(scope, *line, "", format!("{name} computes it here"), less(RETURNS_IT_BAD)),
