@@ -186,6 +186,58 @@ total('')
         item.size
 total()
 ";
+    let own_lines = "int main(int argc, char **argv)
+{
+    int one = 1;
+    int *item = &one;
+    if (argc == 1)
+    {
+        item = 0; // YES
+    }
+    if (argc > 5) item = 0; // NO
+    else if (argc > 3)
+    {
+        item = 0; // NO
+    }
+    else
+    {
+        return *item;
+    }
+}
+";
+    let go = "package main
+func main() {
+\tkind, item := 1, new(int)
+\tif kind == 1 {
+\t\titem = nil // YES
+\t}
+\tswitch kind {
+\tcase 0:
+\t\titem = nil // NO
+\tdefault:
+\t\tprintln(*item)
+\t}
+}
+";
+    let arms = "fn main() {
+    let mut item = Some(1);
+    let count = std::env::args().count();
+    if count == 1 {
+        item = None; // YES
+    }
+    match count {
+        0 => {
+            item = None; // NO
+        }
+        _ => {
+            item.unwrap();
+        }
+    }
+}
+";
+    check("gdb", "main.c", own_lines);
+    check("dlv", "main.go", go);
+    check("gdb", "main.rs", arms);
     check("rdbg", "main.rb", message);
     check("rdbg", "main.rb", case);
     check("node", "main.js", switch);
@@ -236,11 +288,13 @@ fn a_callback_returns_nothing_for_the_function_around_it() {
     if (!name) return null; // NO
     visitor.Name(name);
   });
-  let found = undefined;
-  for (const name of names) {
+  const known = []; // NO
+  known.push(...names);
+  let found = undefined; // YES
+  for (const name of known) {
     if (name === wanted) found = name;
   }
-  return found; // YES
+  return found;
 }
 function show() {
   const name = find(['a'], 'b');

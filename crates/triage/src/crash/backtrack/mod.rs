@@ -30,6 +30,8 @@ pub struct Backtrack<'a> {
     is_empty: bool,
     /// Whether it is an error that was thrown, which no literal can be.
     is_error: bool,
+    /// Whether what is followed now is a list that gave the value, and so was not empty.
+    is_list: bool,
     pub found: Vec<Candidate>,
     hops: usize,
 }
@@ -55,7 +57,7 @@ fn is_literal(value: &str) -> bool {
 
 impl<'a> Backtrack<'a> {
     pub fn new(frames: Vec<&'a Frame>, sources: &'a Sources, is_empty: bool) -> Self {
-        Self { frames, sources, is_empty, is_error: false, found: Vec::new(), hops: 0 }
+        Self { frames, sources, is_empty, is_error: false, is_list: false, found: Vec::new(), hops: 0 }
     }
 
     /// The likeliest lines, best first.
@@ -222,7 +224,9 @@ impl<'a> Backtrack<'a> {
                     format!("takes {variable} from {}", syntax::core(items)),
                     less(PASSES_IT_ON),
                 );
+                let was_list = std::mem::replace(&mut self.is_list, true);
                 self.follow_from(scope, line, syntax::core(items), doubt + 10);
+                self.is_list = was_list;
             }
             Some(Assignment::ItemOf(items)) => self.weigh_value(scope, line, variable, items, doubt + 10),
             Some(Assignment::Changed) => {
@@ -240,7 +244,7 @@ impl<'a> Backtrack<'a> {
     fn weigh_value(&mut self, scope: Scope, line: usize, variable: &str, value: &str, doubt: u32) {
         let (less, is_address, value) =
             (|score: u32| score.saturating_sub(doubt), value.starts_with('&'), syntax::core(value));
-        if is_literal(value) && self.is_error {
+        if is_literal(value) && self.is_error || is_empty_literal(value) && self.is_list {
             return;
         }
         if is_literal(value) {

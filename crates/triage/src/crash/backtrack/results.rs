@@ -77,8 +77,7 @@ impl Backtrack<'_> {
                 self.add(scope, last, "", format!("{name} ends here without returning a value"), less(RETURNS_IT_BAD))
             }
             Some((line, value)) if syntax::is_path(value) && value == syntax::root(value) => {
-                let is_only_way = u32::from(results.len() == 1);
-                self.add(scope, *line, "", format!("{name} returns it here"), less(MAKES_ITS_OWNER + is_only_way));
+                self.add(scope, *line, "", format!("{name} returns it here"), less(MAKES_ITS_OWNER));
                 self.follow_from(Scope { frame: None, ..scope }, *line, value, doubt + 15);
             }
             Some((line, _)) => self.add(scope, *line, "", format!("{name} computes it here"), less(RETURNS_IT_BAD)),
