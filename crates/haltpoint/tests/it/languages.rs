@@ -325,7 +325,10 @@ fn a_stop_that_no_call_waited_for_is_told_once() {
     case.client.resume("continue");
     assert_eq!(case.value("n"), "1");
 
-    case.client.call("resume", json!({ "action": "restart", "timeoutMs": 0 }));
+    // On a busy machine the program can be at its stop before the reply is made.
+    eventually("a restart outruns its stop", || {
+        case.client.call("resume", json!({ "action": "restart", "timeoutMs": 0 }))["state"] == "running"
+    });
     // This error lists the sessions, and shows no stop.
     eventually("it stops", || case.client.error("inspect", json!({ "sessionId": "none" })).contains("stopped at"));
     assert_has(&case.client.resume("continue")["notes"], &["Nothing moved"]);
