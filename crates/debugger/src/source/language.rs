@@ -26,7 +26,8 @@ pub struct Language {
     pub blocks: Blocks,
     /// Comments and strings.
     pub noise: Pattern,
-    /// The header of a function, whose first group is its name. Without one, it is known as C's are.
+    /// The header of a function, whose first group, or the one called `name`, is its name.
+    /// Without one, it is known as C's are.
     pub header: Option<Pattern>,
     /// A function that is one expression and has no block.
     pub short_function: Option<Pattern>,
@@ -162,7 +163,9 @@ pub static RUBY: Language = Language {
     runtimes: &["ruby"],
     blocks: Blocks::Ended,
     noise: || pattern!(r#"(?sm)^=begin.*?^=end|#[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#),
-    header: Some(|| pattern!(r"^(?:[a-z_]+ )?def +(?:self\.)?([^\s(;]+)")),
+    header: Some(|| {
+        pattern!(r"^(?:[a-z_]+ )?def +(?:self(?:\.|::)|(?P<owner>[A-Za-z_][A-Za-z0-9_:]*)(?:\.|::))?(?P<name>[^\s(;]+)")
+    }),
     global: || pattern!(r"(?m-u)([@$]@?[A-Za-z_]\w*|^ *[A-Z][A-Z_0-9]+) *[-+|]*=[ -<>-~]"),
     ..OTHER
 };

@@ -75,7 +75,8 @@ struct Header {
 
 fn owners(open: &[Open]) -> Vec<String> {
     let names = open.iter().rev().take(16).rev().filter_map(|block| block.name.as_ref());
-    names.filter(|name| name.len() <= MAX_OWNER_BYTES).cloned().collect()
+    let names = names.filter(|name| name.len() <= MAX_OWNER_BYTES).flat_map(|name| name.split("::"));
+    names.filter(|name| !name.is_empty()).map(Into::into).collect()
 }
 
 fn first_group<'a>(found: &regex::Captures<'a>) -> Option<regex::Match<'a>> {
@@ -98,10 +99,17 @@ fn indented(code: &str, language: &Language) -> Vec<Function> {
             closed.function.into_iter().for_each(|function| found[function].end = last_code);
         }
         if let Some(header) = language.header.and_then(|header| header().captures(text)) {
-            let line = index + 1;
-            found.push(Function { name: header[1].into(), owners: owners(&open), line, end: line, entry: line });
-            open.push(Open { name: Some(header[1].into()), function: Some(found.len() - 1), indent, outer: None });
-        } else if let Some(header) = pattern!(r"^(?:class|module) +([^ (:\[<]+)").captures(text) {
+            let (line, mut owners) = (index + 1, owners(&open));
+            let name = header.name("name").map_or_else(|| &header[1], |name| name.as_str());
+            // Ruby's `def Shop.total` may stand inside `Shop` or outside it.
+            if let Some(owner) = header.name("owner").filter(|owner| owner.len() <= MAX_OWNER_BYTES) {
+                let path: Vec<String> = owner.as_str().split("::").map(Into::into).collect();
+                owners.truncate(owners.iter().rposition(|outer| *outer == path[0]).unwrap_or(owners.len()));
+                owners.extend(path);
+            }
+            found.push(Function { name: name.into(), owners, line, end: line, entry: line });
+            open.push(Open { name: Some(name.into()), function: Some(found.len() - 1), indent, outer: None });
+        } else if let Some(header) = pattern!(r"^(?:class|module) +((?:[^ (:\[<;]|::)+)").captures(text) {
             open.push(Open { name: Some(header[1].into()), indent, ..Open::default() });
         }
         brackets += text.matches(['(', '[', '{']).count() as i64 - text.matches([')', ']', '}']).count() as i64;
@@ -258,6 +266,8 @@ mod tests {
         assert_eq!(outline(go, &GO), ["Stack.Pop 2-4", "main 5-6"]);
         let ruby = "module M\n  class C < D\n    def self.ok?(a)\n      1\n    rescue E\n      2\n    end\n\n    def b = 3\n  end\nend";
         assert_eq!(outline(ruby, &RUBY), ["M.C.ok? 3-7", "M.C.b 9-9"]);
+        let ruby = "module M::N\n  def N::a(x) = 1\n  def N.b = 2\n  def self::c = 3\nend\ndef M::N.d = 4\ndef e(x=A::B) = x.y";
+        assert_eq!(outline(ruby, &RUBY), ["M.N.a 2-2", "M.N.b 3-3", "M.N.c 4-4", "M.N.d 6-6", "e 7-7"]);
         let php = "<?php\nclass C {\n  # it's\n  public function &f(array $a = []): int\n  {\n    foreach ($a as $b) { }\n  }\n}";
         assert_eq!(outline(php, &PHP), ["C.f 4-7"]);
         let dart = "int twice(int n) => n * 2;\nFuture<void> main({int a = 1}) async {\n  for (var i in x) { }\n}";
