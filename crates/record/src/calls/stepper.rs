@@ -9,6 +9,7 @@ use debugger::adapter::Variables;
 use debugger::breakpoints::{Action, Hit};
 use debugger::run::{Frame, OPTIMISED_OUT, Phase, Probe, RETURNED, Run, Step, Stop};
 use debugger::source::Place;
+use debugger::source::language::RUBY;
 use host::{Result, lock};
 use indexmap::IndexMap;
 use toolkit::Call;
@@ -301,7 +302,8 @@ impl<O: Observer> Stepper<'_, O> {
     /// Only a step out gives the return value, so the last line is left by one.
     fn is_exit(&self, active: &Active) -> bool {
         let spot = &self.sites[active.call.1].spot;
-        let code = spot.file.code(active.line);
+        // Ruby's `return` may have a condition after it, and there a step over gives the value too.
+        let code = if spot.file.language == &RUBY { "" } else { spot.file.code(active.line) };
         spot.function.as_ref().is_some_and(|function| function.line == function.end)
             || code == "return"
             || code.starts_with("return ")
