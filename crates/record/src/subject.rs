@@ -220,7 +220,9 @@ impl Instrumented {
             }
             ending.notes.extend(wanted.spot().filter(|_| wanted.hits > 0).and_then(loop_note));
             if wanted.spot().is_some_and(|spot| Some(spot.line) != report.line) {
-                ending.notes.push(format!("That line has no code, so the debugger used {}", report.echo()));
+                ending
+                    .notes
+                    .push(format!("The debugger cannot stop as that line starts, so it used {}", report.echo()));
             }
         }
         match &self.session {

@@ -52,6 +52,7 @@ mod real_native;
 mod relaunch;
 mod repository;
 mod review;
+mod ruby;
 mod scenarios;
 mod secrets;
 mod shell;

@@ -36,7 +36,7 @@ fn own_fields(value: &str) -> String {
 }
 
 fn drop_nils(value: &mut String) {
-    let nils = debugger::pattern!(r#"("(?:[^"\\]|\\.)*"?)|(?-u:\b)[A-Za-z0-9_]+: nil, "#);
+    let nils = debugger::pattern!(r#"("(?:[^"\\]|\\.)*"?)|@?(?-u:\b)[A-Za-z0-9_]+: nil, "#);
     let thinned = nils.replace_all(value, "$1");
     if thinned.len() < value.len() {
         *value = if thinned.contains("{…, ") { thinned.into_owned() } else { thinned.replacen('{', "{…, ", 1) };

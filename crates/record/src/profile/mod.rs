@@ -16,6 +16,7 @@ use serde_json::json;
 use toolkit::{Call, Effect, Tool};
 
 use crate::collector;
+use crate::ending::Ending;
 use crate::subject::Subject;
 use report::ProfileReport;
 use sampling::sample_by_adapter;
@@ -25,6 +26,7 @@ const DEFAULT_DURATION_MS: u64 = 10_000;
 /// Added to that under jest and vitest, which compile the project first.
 const RUNNER_START_MS: u64 = 10_000;
 const FEW_SAMPLES: u64 = 30;
+const OUT_OF_TIME: &str = "still running, so ended (raise durationMs for more)";
 const NEVER_BEGAN: &str = "Time ran out before any of the project's code was sampled. Raise durationMs.";
 
 pub struct Profile(pub Arc<Sessions>);
@@ -72,6 +74,9 @@ impl Tool for Profile {
         } else {
             sample_by_adapter(subject, args.kind, &tally, call, duration).await?
         };
+        if ending.outcome == Ending::timed_out(false).outcome {
+            ending.outcome = OUT_OF_TIME.into();
+        }
         let tally = lock(&tally);
         let never_began = ending.notes.iter().any(|note| note == NEVER_BEGAN);
         if args.kind == Kind::Cpu && tally.samples < FEW_SAMPLES && !never_began {

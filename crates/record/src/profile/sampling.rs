@@ -6,6 +6,7 @@ use std::time::Duration;
 use debugger::breakpoints::{Action, Hit, Request};
 use debugger::pattern;
 use debugger::run::{Phase, Run, Stop};
+use debugger::source::language::RUBY;
 use host::{Problem, Result, lock};
 use tokio::time::Instant;
 use toolkit::{Call, text};
@@ -37,14 +38,14 @@ pub async fn sample_by_adapter(
     let (is_open, is_test) = (matches!(subject, Subject::Open(..)), is_under_runner(subject.program()));
     let instrumented = subject.instrument(vec![Point { place: None, request, action }], call, None).await?;
     let run = instrumented.run.clone();
+    if kind == Kind::Memory && (!run.has_profiler() || run.program.language == &RUBY) {
+        let what = if is_open { "this debug session" } else { run.program.language.name };
+        return Err(Problem::new(
+            format!("A memory profile is not available for {what}"),
+            "Python and Node have one; kind cpu works here.",
+        ));
+    }
     if !run.has_profiler() {
-        if kind == Kind::Memory {
-            let what = if is_open { "this debug session" } else { run.program.language.name };
-            return Err(Problem::new(
-                format!("A memory profile is not available for {what}"),
-                "Python and Node have one; kind cpu works here.",
-            ));
-        }
         lock(&run.breakpoints).all.retain(|wanted| wanted.request.profile.is_none());
         return sample_by_pausing(instrumented, tally, duration_ms).await;
     }
