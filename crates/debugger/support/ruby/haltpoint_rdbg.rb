@@ -226,6 +226,8 @@ unless defined?(::Haltpoint)
         @samples.slice!(0..).each { |weight, places| weights[fields(places)] += weight }
         records = weights.map { |fields, weight| "\x01#{[@id, weight, *fields].join("\x1f")}\n" }
         Haltpoint.ui&.send_event("output", category: "console", output: records.join.scrub) if @id && records.any?
+      rescue IOError, SystemCallError
+        stop
       end
 
       private
@@ -299,6 +301,9 @@ unless defined?(::Haltpoint)
           Haltpoint.profiler&.stop
           (Haltpoint.profiler ||= Profiler.new).start(arguments["id"]) if arguments["kind"] == "cpu"
           send_response(request)
+        when "disconnect"
+          Haltpoint.profiler&.stop
+          super
         when "pause"
           Haltpoint.profiler&.wants_pause = true
           super
@@ -433,7 +438,17 @@ unless defined?(::Haltpoint)
 
       # Each evaluation would count as a file that loads, which is slow and ends a step.
       def on_load(*)
-        super unless Thread.current[:haltpoint_reads]
+        return if Thread.current[:haltpoint_reads]
+
+        @is_loading = !waiting?
+        super
+        missed, @missed, @is_loading = @missed, nil, false
+        on_trap(missed) if missed
+      end
+
+      # It would drop a pause that comes while a file loads.
+      def on_trap(signal)
+        @is_loading ? @missed = signal : super
       end
 
       def show_frames(*)

@@ -109,3 +109,15 @@ fn a_deep_field_does_not_hide_the_short_ones() {
         &[" @name: \"leaf\""],
     );
 }
+
+#[test]
+fn a_pause_lands_while_files_load() {
+    let Some(project) = project("loop { load './part.rb' }\n") else { return };
+    project.write("part.rb", "size = 1\n");
+    let mut client = project.serve();
+    client.call("start_debugging", json!({ "program": "main.rb", "timeoutMs": 0 }));
+    for _ in 0..5 {
+        assert_eq!(client.resume("pause")["state"], "stopped");
+        client.call("resume", json!({ "timeoutMs": 50 }));
+    }
+}
