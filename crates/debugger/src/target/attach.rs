@@ -99,7 +99,7 @@ pub(super) async fn prepare(
     let call = draft.call;
     let file = target.program.as_ref().and_then(|name| call.existing(name)).and_then(|path| path.real_path().ok());
     let mut variables = crate::adapter::Variables::default();
-    variables.set("rubyAdditions", super::ruby::ADDITIONS);
+    variables.set("rubyAdditions", super::ruby::additions());
     let mut listener = None;
     match start {
         Start::Attach(pid) => drop(variables.set("pid", *pid)),

@@ -9,9 +9,17 @@ use crate::adapter::support::embedded;
 use crate::pattern;
 use crate::source::language::RUBY;
 
-pub const SUPPORT: &[(&str, &str)] = embedded!["ruby/haltpoint_rdbg.rb", "ruby/haltpoint_start.rb"];
+pub const SUPPORT: &[(&str, &str)] = embedded![
+    "ruby/haltpoint_start.rb",
+    "ruby/haltpoint_rdbg.rb",
+    "ruby/haltpoint_rdbg_profiler.rb",
+    "ruby/haltpoint_rdbg_statements.rb"
+];
+
 /// What rdbg is sent when it is already running.
-pub(super) const ADDITIONS: &str = SUPPORT[0].1;
+pub(super) fn additions() -> String {
+    SUPPORT[1..].iter().map(|(_, text)| *text).collect()
+}
 
 fn is_test(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();

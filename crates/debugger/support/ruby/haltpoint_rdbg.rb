@@ -1,10 +1,10 @@
 # frozen_string_literal: true
 
-# What rdbg's adapter lacks: values that run none of the program's code, breakpoint ids, records, a profiler, stops at
-# uncaught exceptions and failed tests, and the stacks of blocked threads. For an attached program this text is sent
-# along, so it must stand alone.
+# What rdbg's adapter lacks: values that run none of the program's code, breakpoint ids, records, stops at uncaught
+# exceptions and failed tests, and the stacks of blocked threads. For an attached program this text and its two parts
+# are sent along, so they require nothing.
 
-unless defined?(::Haltpoint)
+unless defined?(::Haltpoint::Adapter)
   module ::Haltpoint
     CONFIGURED = Thread::Queue.new
     PID = Process.pid
@@ -120,160 +120,6 @@ unless defined?(::Haltpoint)
     self.raised = []
     self.watches = {}
     self.writes = []
-
-    # Finds where a line's statement starts to run. From a line with no event, rdbg goes on to the next statement.
-    class Statements
-      BRANCHES = %i[IF UNLESS WHILE UNTIL].freeze
-      BODIES = %i[SCOPE WHEN IN RESBODY].freeze
-
-      def initialize(path)
-        verbose, $VERBOSE = $VERBOSE, nil
-        source = File.read(path, encoding: "BOM|UTF-8")
-        @lines = source.b.lines
-        @events = events(RubyVM::InstructionSequence.compile(source)).tally
-        @tree = RubyVM::AbstractSyntaxTree.parse(source)
-      rescue StandardError, ScriptError
-        @tree = nil
-      ensure
-        $VERBOSE = verbose
-      end
-
-      def start(line)
-        return line if !@tree || @lines[line - 1]&.match?(/\A\s*(?:begin|ensure|end)\b/)
-
-        nodes = around(@tree, line)
-        # In `return if (`, the line's own event comes only when the condition below it holds.
-        test = nodes.filter_map { |node| later_test(node, line) }.first
-        return test.first_lineno if test
-        return line if @events.include?(line)
-
-        own = nodes.take_while { |node| !BODIES.include?(node.type) && (node.type != :BLOCK || node.children.one?) }
-        first = own.lazy.filter_map { |node| (node.first_lineno...line).find(&@events) }.first
-        first ? start(first) : line
-      end
-
-      private
-
-      def events(code)
-        lines = code.trace_points.map(&:first)
-        code.each_child { |child| lines.concat(events(child)) }
-        lines
-      end
-
-      # Innermost first.
-      def around(node, line)
-        inner = children(node).select { |child| line.between?(child.first_lineno, child.last_lineno) }
-        inner.flat_map { |child| around(child, line) } << node
-      end
-
-      def children(node)
-        node.children.grep(RubyVM::AbstractSyntaxTree::Node)
-      end
-
-      def later_test(node, line)
-        return unless BRANCHES.include?(node.type)
-
-        test, *bodies = children(node)
-        test = test.children.first while test && %i[BLOCK BEGIN].include?(test.type)
-        test if test && test.first_lineno > line && bodies.any? { |body| body.last_lineno == line }
-      end
-    end
-
-    # A thread could sample only where the program gives up the interpreter's lock, so another process sends a signal.
-    # It is the one that rdbg pauses by, which harms no program that has no handler for it, as after an `exec`.
-    class Profiler
-      # Ruby switches threads only after 10 ms without a signal, so a faster tick would starve all but one.
-      TICK = 0.0125
-      # The share of a tick that sampling itself may use.
-      IDLE = 0.05
-      BLOCKING = /(?:\A|[#.])(?:sleep|select|wait\w*|system|accept|recv\w*)\z|\A(?:Thread|IO)\b/
-      SAMPLES_PER_SEND = 10
-      # It forks so as to be no child of the program, and ends when its input does.
-      TICKER = "exit! if fork; Process.kill(:URG, ARGV[0].to_i) until select([$stdin], nil, nil, rand(0.011..0.014))"
-
-      attr_writer :wants_pause
-
-      def initialize
-        @samples = []
-        pause = trap(:URG) do |signal|
-          next sample unless @wants_pause
-
-          @wants_pause = false
-          pause.call(signal)
-        end
-      end
-
-      def start(id)
-        @id, @clocks = id, nil
-        input, @ticker = IO.pipe
-        Thread.new(@ticker) { |ticker| sample_other_threads(ticker) }
-        command = [RbConfig.ruby, "--disable=gems,rubyopt", "-e", TICKER, Process.pid.to_s]
-        Process.wait(spawn(*command, in: input, %i[out err] => File::NULL))
-      rescue Errno::ECHILD
-        # The program has reaped it.
-      ensure
-        input&.close
-      end
-
-      def stop
-        @id = nil
-        @samples.clear
-        @ticker&.close
-      end
-
-      def flush
-        weights = Hash.new(0)
-        @samples.slice!(0..).each { |weight, places| weights[fields(places)] += weight }
-        records = weights.map { |fields, weight| "\x01#{[@id, weight, *fields].join("\x1f")}\n" }
-        Haltpoint.ui&.send_event("output", category: "console", output: records.join.scrub) if @id && records.any?
-      rescue IOError, SystemCallError
-        stop
-      end
-
-      private
-
-      def clocks
-        [Process::CLOCK_THREAD_CPUTIME_ID, Process::CLOCK_PROCESS_CPUTIME_ID, Process::CLOCK_MONOTONIC]
-          .map { |clock| Process.clock_gettime(clock) / TICK }
-      end
-
-      # A handler runs late after a long native call, so a sample weighs the ticks of processor time since the last.
-      def sample
-        before, @clocks = @clocks, @id && !DEBUGGER__::SESSION.in_subsession? ? clocks : nil
-        return unless before && @clocks
-
-        own, all, passed = @clocks.zip(before).map { |now, earlier| now - earlier }
-        places = caller_locations(2) || []
-        is_blocked = own < IDLE || (own < passed * 0.9 && BLOCKING.match?(places.first&.label))
-        return @samples << [[own.round, 1].max, places] unless is_blocked
-
-        @samples << [passed.round, []] if all - own < IDLE
-      end
-
-      # Only the main thread handles signals. This one sends too, since a handler may take no lock.
-      def sample_other_threads(ticker)
-        Thread.current.name = "DEBUGGER__::haltpoint"
-        DEBUGGER__::ThreadClient.current.mark_as_management
-        counted = clocks[1].floor
-        until ticker.closed?
-          sleep(TICK)
-          running = Thread.list.select { |thread| thread.status == "run" && !thread.name&.start_with?("DEBUGGER__") }
-          before, counted = counted, clocks[1].floor
-          shares = running.shuffle.cycle.first(counted - before).tally.except(Thread.main)
-          shares.each { |thread, ticks| @samples << [ticks, thread.backtrace_locations] }
-          flush if @samples.size >= SAMPLES_PER_SEND
-        end
-      end
-
-      # A native method has the place of its caller. Angle brackets would read as a failure.
-      def fields(places)
-        [*places, nil].each_cons(2).flat_map do |place, outer|
-          name = place.label.to_s.sub(/\A(?:(?:block|rescue|ensure) (?:\(.*?\) )?in )+/, "")
-          is_native = outer && name == place.label && outer.lineno == place.lineno && outer.path == place.path
-          [is_native ? "" : place.absolute_path.to_s[/\A[^<].*/], place.lineno, name.tr("<>", "()")]
-        end
-      end
-    end
 
     module Adapter
       def process_request(request)

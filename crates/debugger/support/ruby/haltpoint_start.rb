@@ -12,7 +12,7 @@ begin
 rescue LoadError
   abort "haltpoint: the debug gem is missing"
 end
-require_relative "haltpoint_rdbg"
+%w[haltpoint_rdbg haltpoint_rdbg_profiler haltpoint_rdbg_statements].each { |part| require_relative part }
 
 options = { nonstop: true, no_rc: true, log_level: :ERROR, fork_mode: :parent }
 if port
