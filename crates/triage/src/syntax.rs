@@ -5,6 +5,8 @@ use debugger::source::language::{Blocks, is_keyword};
 use debugger::source::{Function, SourceFile};
 use toolkit::text::split_list;
 
+const MAX_LINES: usize = 12;
+
 pub fn statement_start(file: &SourceFile, line: usize) -> usize {
     let mut first = file.statement_holding(line);
     // A closure's body is inside the brackets of a call, and is statements of its own.
@@ -31,11 +33,11 @@ pub fn statement(file: &SourceFile, line: usize) -> String {
     };
     let first = statement_start(file, line);
     let mut last = if file.code(line).ends_with('{') { line } else { file.statement_end(first).max(line) };
-    while file.code(last + 1).starts_with('.') {
+    while last < first + MAX_LINES && file.code(last + 1).starts_with('.') {
         last = file.statement_end(last + 1);
     }
     (first..=last)
-        .take(12)
+        .take(MAX_LINES)
         .map(bare)
         .collect::<Vec<_>>()
         .join(" ")
@@ -304,6 +306,16 @@ mod tests {
         let texts: Vec<&str> = paths(code).iter().map(|path| path.text).collect();
         assert_eq!(texts, ["log", "u", "u->tags", "u->tags[i]", "i", "self", "self.db", "self.db.find", "key", "g"]);
         assert_eq!(calls(code)[1], Call { name: "find", receiver: Some("self.db"), arguments: vec!["key", "g(1, 2)"] });
+    }
+
+    #[test]
+    fn a_chain_of_calls_is_followed_only_as_far_as_it_is_shown() {
+        let file = tempfile::Builder::new().suffix(".rs").tempfile().unwrap();
+        std::fs::write(&file, format!("x\n{}", ".f(\n".repeat(20_000))).unwrap();
+        let file = SourceFile::read(file.path(), &debugger::source::language::RUST).unwrap();
+        let start = std::time::Instant::now();
+        assert_eq!(statement(&file, 1), format!("x{}", ".f(".repeat(MAX_LINES - 1)));
+        assert!(start.elapsed().as_secs() < 10);
     }
 
     proptest! {

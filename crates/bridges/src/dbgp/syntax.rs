@@ -158,7 +158,9 @@ impl File<'_> {
                 "," | "{" => {}
                 _ if self.text(at + 1) == "{" => prefix = word,
                 _ => {
-                    at += if self.text(at + 1).eq_ignore_ascii_case("as") { 2 } else { 0 };
+                    // The next `use` is no alias: it must end this one, or each would be read to the end of the file.
+                    let is = |at: usize, word: &str| self.text(at).eq_ignore_ascii_case(word);
+                    at += if is(at + 1, "as") && !is(at + 2, "use") { 2 } else { 0 };
                     let alias = self.text(at).rsplit('\\').next().unwrap_or_default().to_lowercase();
                     self.imports.insert(alias, format!("{prefix}{word}"));
                 }
@@ -182,7 +184,8 @@ impl File<'_> {
         let (close, mut clauses) = (self.ends[open], Vec::new());
         let mut at = close + 1;
         while self.text(at).eq_ignore_ascii_case("catch")
-            && let Some(block) = self.block_after(at)
+            && self.text(at + 1) == "("
+            && let Some(block) = Some(self.ends[at + 1] + 1).filter(|block| self.text(*block) == "{")
         {
             let (end, variable) = (self.ends[block], self.text(block.saturating_sub(2)));
             let classes = (at + 2..block - 1).map(|at| self.text(at)).filter(|word| !word.starts_with('$'));
@@ -283,6 +286,20 @@ function work(
         assert!(!catches("deferred", "lib\\late") && !catches("handling", "lib\\late"));
         assert_eq!(outline.rethrows, [line("throw $e")]);
         assert_eq!(outline.first_statement("work", line("function work")), Some(line("first")));
+    }
+
+    #[test]
+    fn an_unfinished_import_ends_at_the_next() {
+        let tokens = tokens("<?php use A as use B as C;");
+        let mut file = File { ends: ends(&tokens), tokens, namespace: String::new(), imports: HashMap::new() };
+        file.import(2);
+        assert!(file.imports.contains_key("a") && !file.imports.contains_key("c"));
+    }
+
+    #[test]
+    fn an_unfinished_catch_takes_no_later_block() {
+        let outline = Outline::of(&format!("<?php {}", "try {} catch ".repeat(3)));
+        assert_eq!(outline.guards.iter().map(|guard| guard.clauses.len()).collect::<Vec<_>>(), [0; 3]);
     }
 
     proptest! {

@@ -127,9 +127,13 @@ impl SourceMap {
 
     /// Where the first code at or after a place in a source went.
     pub fn generated(&self, path: &str, from: Position) -> Option<Position> {
-        let source = self.sources.iter().position(|source| source == path)?;
+        // A bundle can list one file more than once.
+        let is_wanted: Vec<bool> = self.sources.iter().map(|source| source == path).collect();
+        if !is_wanted.contains(&true) {
+            return None;
+        }
         let candidates = self.tokens.iter().filter_map(|token| {
-            token.original.filter(|(own, at)| *own == source && *at >= from).map(|(_, at)| (at, token.generated))
+            token.original.filter(|(own, at)| is_wanted[*own] && *at >= from).map(|(_, at)| (at, token.generated))
         });
         let (_, at) = candidates.min()?;
         let starts_line = self.line(at.0).first().is_some_and(|first| first.generated == at);
@@ -161,6 +165,14 @@ mod tests {
         assert_eq!(map.generated("/nowhere/src/a.ts", (1, 0)), Some((1, 10)));
         assert_eq!(map.original((1, 12)), Some(("/nowhere/src/a.ts", (2, 2))));
         assert_eq!((map.original((0, 0)), map.only_line(1)), (None, None));
+    }
+
+    #[test]
+    fn a_source_that_is_listed_twice_is_found_under_both() {
+        let json = r#"{"version":3,"sources":["a.ts","./a.ts"],"names":[],"mappings":"AAAA;ACCA"}"#;
+        let map = SourceMap::parse(json, "/nowhere/a.js.map").unwrap();
+        assert_eq!(map.original((1, 0)), Some(("/nowhere/a.ts", (1, 0))));
+        assert_eq!(map.generated("/nowhere/a.ts", (1, 0)), Some((1, 0)));
     }
 
     proptest! {

@@ -10,6 +10,10 @@ use super::language::{Blocks, Language, PHP, RUBY, RUST};
 use super::outline::{self, Function};
 use crate::pattern;
 
+/// Each word of a line may be looked for in the lines above. Past these, a line is data.
+const MAX_WORDS: usize = 1000;
+const MAX_BINDING_BYTES: usize = 2000;
+
 #[derive(Debug)]
 pub struct SourceFile {
     pub path: PathBuf,
@@ -126,7 +130,8 @@ impl SourceFile {
     pub fn names(&self, line: usize) -> Vec<&str> {
         let (text, code) = (self.line(line), self.slice(&self.code, line));
         let mut names = Vec::new();
-        for name in pattern!(r"@{0,2}[$A-Za-z_\x{80}-\x{10FFFF}][$0-9A-Za-z_\x{80}-\x{10FFFF}]*").find_iter(text) {
+        let word = pattern!(r"@{0,2}[$A-Za-z_\x{80}-\x{10FFFF}][$0-9A-Za-z_\x{80}-\x{10FFFF}]*");
+        for name in word.find_iter(text).take(MAX_WORDS) {
             let (before, after) = (&text[..name.start()], &text[name.end()..]);
             let is_code = code.get(name.range()) == Some(name.as_str());
             let is_field =
@@ -168,13 +173,10 @@ impl SourceFile {
         let binders = pattern!(
             r"^def [^ (]+(.*)|(?:do|\{) *\|([^|]*)\||^for (.*) in |=> ([a-z_]+)$|(?:^|[ (])([a-z_][A-Za-z0-9_, ]*) [-+*/|&]*= "
         );
-        (first.max(line.saturating_sub(300))..=line).map(|at| self.code(at)).filter(|code| code.contains(name)).any(
-            |code| {
-                binders
-                    .captures_iter(code)
-                    .any(|found| found.iter().skip(1).flatten().any(|names| has_word(names.as_str(), name)))
-            },
-        )
+        let lines = (first.max(line.saturating_sub(300))..=line).map(|at| self.code(at));
+        let starts = lines.map(|code| &code[..code.floor_char_boundary(MAX_BINDING_BYTES)]);
+        let mut bindings = starts.filter(|code| code.contains(name)).flat_map(|code| binders.captures_iter(code));
+        bindings.any(|found| found.iter().skip(1).flatten().any(|names| has_word(names.as_str(), name)))
     }
 
     /// Names that are given a value outside any function or type.
@@ -330,9 +332,12 @@ impl SourceFile {
     /// The lines on which a statement starts.
     pub fn statements(&self) -> Vec<usize> {
         let next = |from: usize| (from..=self.line_count()).find(|line| self.has_code(*line));
+        let mut unclosed = 0;
         // A callback's body is inside the brackets of a call, and is statements of its own.
-        let end = |line: usize| {
-            let last = self.statement_end(line);
+        let mut end = |line: usize| {
+            let close = if unclosed > outline::MAX_UNCLOSED { None } else { self.statement_close(line) };
+            unclosed += usize::from(close.is_none());
+            let last = close.unwrap_or(line);
             (line..last)
                 .find(|at| self.language.blocks != Blocks::Indented && self.code(*at).ends_with('{'))
                 .unwrap_or(last)
@@ -382,5 +387,34 @@ impl SourceFile {
             Blocks::Ended => self.statement_end(function.line) == *line,
         };
         (function.line..=function.end).find(opens).unwrap_or(function.line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use super::*;
+
+    fn ruby(text: &str) -> SourceFile {
+        let file = tempfile::Builder::new().suffix(".rb").tempfile().unwrap();
+        std::fs::write(&file, text).unwrap();
+        SourceFile::read(file.path(), &RUBY).unwrap()
+    }
+
+    #[test]
+    fn a_long_line_of_words_is_not_read_again_for_each() {
+        let file = ruby(&format!("words = %w[{}]\nputs words\n", "ab ".repeat(20_000)));
+        let start = Instant::now();
+        assert_eq!([file.names(1), file.names(2)], [["words"]; 2]);
+        assert!(start.elapsed() < Duration::from_secs(10));
+    }
+
+    #[test]
+    fn many_brackets_that_never_close_are_not_each_read_to_the_end() {
+        let file = ruby(&format!("f(1,\n2)\ntext = <<END\n{}END\n", ":(\n".repeat(20_000)));
+        let start = Instant::now();
+        assert_eq!(file.statements()[..3], [1, 3, 4]);
+        assert!(start.elapsed() < Duration::from_secs(10));
     }
 }

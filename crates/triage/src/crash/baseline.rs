@@ -205,7 +205,9 @@ impl fmt::Display for Baseline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut last = "";
         let links = self.chain.iter().map(|(function, file)| {
-            if std::mem::replace(&mut last, file) == file { function.clone() } else { format!("{function}@{file}") }
+            // Nothing is left of a name such as `$`, and an empty item would not be read back.
+            let is_short = std::mem::replace(&mut last, file) == file && !function.is_empty();
+            if is_short { function.clone() } else { format!("{function}@{file}") }
         });
         let Self { crash, statement, inputs, program, flags, .. } = self;
         write!(
@@ -223,6 +225,12 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_function_without_a_name_keeps_its_place_in_the_chain() {
+        let text = "hp1~abcdef~abcdef~abcdef~abcdef~0~f@a.js,@a.js,g~";
+        assert_eq!(Baseline::parse(text).unwrap().to_string(), text);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
