@@ -4,6 +4,7 @@
 
 pub mod adapter;
 pub mod breakpoints;
+pub mod changes;
 pub mod onlooker;
 pub mod output;
 pub mod run;

@@ -116,11 +116,14 @@ impl Question {
                     columns.push(name.into());
                 }
             }
-            // In C++, an arrow may call a function.
-            let paths = debugger::pattern!(r"(?-u)(?:\.|->)?(\w+)->\w+(?:(?:\.|->)\w+)*\(?");
-            for path in (line..=last)
-                .filter(|_| source.language.name == "c")
-                .flat_map(|line| paths.captures_iter(source.code(line)))
+            // Elsewhere, reading a field may call a function.
+            let paths = match source.language.name {
+                "c" => Some(debugger::pattern!(r"(?-u)(?:\.|->)?(\w+)->\w+(?:(?:\.|->)\w+)*\(?")),
+                "go" => Some(debugger::pattern!(r"(?-u)\.?(\w+)(?:\.\w+)+\(?")),
+                _ => None,
+            };
+            for path in
+                paths.iter().flat_map(|paths| (line..=last).flat_map(|line| paths.captures_iter(source.code(line))))
             {
                 let has = |name: &str| columns.iter().any(|own| own == name);
                 if path[0].starts_with(&path[1])

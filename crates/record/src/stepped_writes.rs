@@ -1,19 +1,17 @@
 //! A watch where the debugger has none: a function is stepped, and the value is read after each of its lines.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use debugger::source::Spot;
 use host::{Result, lock};
 use toolkit::Call;
 
-use crate::calls::{self, Changes, Event, Follower, Observer};
+use crate::calls::{self, Changes, Event, Follower, Observer, stores};
 use crate::ending::Ending;
 use crate::site::Site;
 use crate::subject::Subject;
-use crate::writes::Writes;
-
-const UNSET: &str = "(unset)";
+use crate::writes::{UNSET, Writes};
 
 struct Followed {
     number: u64,
@@ -32,6 +30,12 @@ struct Watcher {
     /// Outermost first.
     calls: Vec<Followed>,
     is_satisfied: bool,
+    /// The lines that changed a path's value by assigning to the variable that it starts from.
+    retargeting: BTreeSet<usize>,
+}
+
+fn root(expression: &str) -> &str {
+    debugger::pattern!(r"\w+").find(expression).map_or(expression, |root| root.as_str())
 }
 
 impl Followed {
@@ -64,6 +68,9 @@ impl Observer for Watcher {
                 |caller: &Followed| caller.reported.clone().unwrap_or_else(|| caller.value(&self.expression));
             for caller in outer.iter_mut().filter(|caller| is_path && has_seen(caller) == old) {
                 caller.reported = Some(new.clone());
+            }
+            if is_path && stores::is_assigned(root(&self.expression), self.site.spot.file.code(line)) {
+                self.retargeting.insert(line);
             }
             let values =
                 self.site.expressions().into_iter().map(|own| call.values.get(&own).cloned().unwrap_or_default());
@@ -109,12 +116,26 @@ pub async fn record(
     let spot = Spot { line: function.line, function: Some(function), ..site.spot.clone() };
     let stepped = Site { spot, columns, until: None, when: None, secrets: Vec::new(), ..site.clone() };
     let (expression, site) = (expression.into(), site.clone());
-    let watcher = Watcher { writes: writes.clone(), expression, site, calls: Vec::new(), is_satisfied: false };
+    let watcher = Watcher {
+        writes: writes.clone(),
+        expression,
+        site,
+        calls: Vec::new(),
+        is_satisfied: false,
+        retargeting: BTreeSet::new(),
+    };
     let follower = Arc::new(Mutex::new(Follower::new(vec![stepped], watcher, call)));
     let mut ending = calls::follow(subject, &follower, call, timeout_ms).await?;
     if lock(&follower).filter.keeper.is_satisfied && ending.state == "stopped" {
         ending.outcome = Ending::satisfied().outcome;
     }
     ending.notes.push(note);
+    let watcher = &lock(&follower).filter.keeper;
+    ending.notes.extend(watcher.retargeting.iter().take(3).map(|line| {
+        format!(
+            "Line {line} assigns to {} itself, so there old and new may be of different objects.",
+            root(&watcher.expression)
+        )
+    }));
     Ok(ending)
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use debugger::breakpoints::{Action, Hit, Request, Watching};
+use debugger::changes::{Change, narrow};
 use debugger::source::language::{LIBRARY_MARKERS, PHP, RUBY};
 use debugger::source::{Place, Sources};
 use host::{Result, lock};
@@ -11,7 +12,6 @@ use indexmap::IndexMap;
 use serde_json::json;
 use toolkit::Call;
 
-use crate::calls::changes::narrow;
 use crate::collector::{self, Listener};
 use crate::ending::{Ending, NOT_YET};
 use crate::lines::Filter;
@@ -22,6 +22,7 @@ use crate::table::{Table, Threads};
 
 const MAX_WRITERS: usize = 12;
 const MAX_WHOLE: usize = 80;
+pub const UNSET: &str = "(unset)";
 
 pub struct Writes {
     pub filter: Filter<Table>,
@@ -42,19 +43,15 @@ pub struct Writes {
 
 /// A change of a long value as the parts that differ, since a cut cell would hide them.
 fn narrowed([old, new]: &[String; 2]) -> Option<[String; 2]> {
-    let (after, before) = (narrow("", Some(old), new), narrow("", Some(new), old));
+    let changes = narrow("", Some(old), new);
     let is_narrow = new.starts_with(['.', '[']) && toolkit::text::split_outside(new, "=").is_some();
-    if new.len() <= MAX_WHOLE || is_narrow || after.iter().any(|(path, _)| !path.starts_with(['.', '['])) {
+    if new.len() <= MAX_WHOLE || is_narrow || changes.iter().any(|change| !change.path.starts_with(['.', '['])) {
         return None;
     }
-    // What has grown cannot be narrowed backwards.
-    let is_added = matches!((&after[..], &before[..]), ([_], [(_, whole)]) if whole.len() > MAX_WHOLE / 2);
-    let earlier = |(path, _): &(String, String)| {
-        let value = before.iter().find(|(own, _)| own == path).map(|(_, value)| value.as_str());
-        Some(format!("{path}={}", value.or(is_added.then_some("(unset)"))?))
+    let side = |value: fn(&Change) -> &str| {
+        changes.iter().map(|change| format!("{}={}", change.path, value(change))).collect::<Vec<_>>().join(", ")
     };
-    let later: Vec<String> = after.iter().map(|(path, value)| format!("{path}={value}")).collect();
-    Some([after.iter().map(earlier).collect::<Option<Vec<_>>>()?.join(", "), later.join(", ")])
+    Some([side(|change| change.old.as_deref().unwrap_or(UNSET)), side(|change| &change.new)])
 }
 
 /// What a watch of a local leaves out in a function that calls itself, under debuggers that follow one call at a time.

@@ -140,6 +140,7 @@ impl Session {
             wanted = nearest_first.flat_map(|line| source.names(line)).chain(["this"]).map(Into::into).collect();
         }
         probe.needed.clone_from(&wanted);
+        probe.wants_uncut = !snapshot.names_only;
         let mut values = probe.locals().await?;
         let _a_lost_adapter_shows_below = run.learn_secrets(stop).await;
         if let Some(source) = &source {
@@ -157,9 +158,13 @@ impl Session {
             remembered.drain(..remembered.len().saturating_sub(REMEMBERED_FRAMES));
             before
         };
-        let has_changed =
-            |name: &String| before.as_ref().map_or(name == RETURNED, |before| before.get(name) != values.get(name));
-        let changed = values.keys().filter(|name| has_changed(name));
+        let has_news = |(name, value): &(&String, &String)| match &before {
+            Some(before) => before
+                .get(*name)
+                .is_none_or(|old| report::is_plain_change(name, old, value) || old != *value && wanted.contains(name)),
+            None => *name == RETURNED,
+        };
+        let changed = values.iter().filter(has_news).map(|(name, _)| name);
         let unasked = changed.chain(&wanted).take(if snapshot.names_only { 0 } else { usize::MAX });
         for name in show.iter().chain(unasked) {
             if let Some(value) = values.get(name).filter(|_| snapshot.variables.len() < MAX_VARIABLES + show.len()) {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use toolkit::{Report, text};
 
 use crate::breakpoints::BreakpointReport;
+use crate::changes::{Change, narrow_write};
 use crate::output::Excerpt;
 use crate::run::{Frame, Run};
 
@@ -14,6 +15,8 @@ const MAX_LINE: usize = 160;
 const MAX_NAMES: usize = 30;
 /// A value this short is worth repeating.
 const SHORT_VALUE: usize = 40;
+/// How much of a long value is kept ahead of the place where it changed.
+const LEAD_IN: usize = 20;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -97,6 +100,9 @@ pub struct Snapshot {
     /// The earlier values of those that changed.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub was: IndexMap<String, String>,
+    /// Where an earlier value is too long to give whole, the parts that differ.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub changed_parts: IndexMap<String, Vec<Change>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other_variables: Vec<String>,
     pub stack: Vec<FrameReport>,
@@ -195,8 +201,46 @@ impl Snapshot {
     }
 }
 
+/// Whether a change shows in the start of a value or can be named, and so is worth telling though no line asks for it.
+pub(super) fn is_plain_change(name: &str, old: &str, new: &str) -> bool {
+    old != new
+        && (old.bytes().take(MAX_VALUE).ne(new.bytes().take(MAX_VALUE))
+            || narrow_write(name, Some(old), new).iter().all(|change| change.path != name))
+}
+
+/// The parts of a long value that changed: its fields or items, or else the text from where it differs.
+fn changed_parts(name: &str, old: &str, new: &str) -> Option<Vec<Change>> {
+    let mut changes = narrow_write(name, Some(old), new);
+    if changes.iter().any(|change| change.path == name) {
+        changes = vec![Change { path: name.into(), old: Some(old.into()), new: new.into() }];
+    }
+    for Change { old, new, .. } in &mut changes {
+        if let Some(old) = old {
+            let same = old.bytes().zip(new.bytes()).take_while(|(old, new)| old == new).count();
+            if same > SHORT_VALUE && old.len() > MAX_OLD_VALUE {
+                let near = old.floor_char_boundary(same - LEAD_IN);
+                let from = old[near..old.floor_char_boundary(same)].find(' ').map_or(near, |space| near + space + 1);
+                old.replace_range(..from, "…");
+                if same > MAX_VALUE - LEAD_IN && new.len() > MAX_VALUE {
+                    new.replace_range(..from, "…");
+                }
+            }
+            text::clip(old, MAX_OLD_VALUE);
+        }
+        text::clip(new, MAX_VALUE);
+    }
+    changes
+        .iter()
+        .any(|change| change.path != name || change.old.as_ref().is_some_and(|old| old.starts_with('…')))
+        .then_some(changes)
+}
+
 impl Report for Snapshot {
     fn shorten(&mut self) {
+        for (name, old) in self.was.iter().filter(|(_, old)| old.len() > MAX_OLD_VALUE) {
+            let new = self.variables.get(name).filter(|new| *new != old);
+            self.changed_parts.extend(new.and_then(|new| Some((name.clone(), changed_parts(name, old, new)?))));
+        }
         self.variables.values_mut().for_each(|value| text::clip(value, MAX_VALUE));
         self.was.values_mut().for_each(|value| text::clip(value, MAX_OLD_VALUE));
         self.detail.iter_mut().chain(&mut self.notes).for_each(|detail| text::clip(detail, 500));
@@ -212,9 +256,18 @@ impl Report for Snapshot {
         let mut reply = self.headline();
         reply.extend(self.detail.iter().map(|detail| format!("{detail}\n")));
         reply += &self.listing();
+        let line = |name: &str, value: &str, old: Option<&String>| {
+            format!("{name} = {value}{}\n", old.map_or(String::new(), |old| format!(" (was {old})")))
+        };
         for (name, value) in self.variables.iter().filter(|(name, _)| !self.unchanged.contains(name)) {
-            let was = self.was.get(name).map_or(String::new(), |old| format!(" (was {old})"));
-            reply += &format!("{name} = {value}{was}\n");
+            let Some(parts) = self.changed_parts.get(name) else {
+                reply += &line(name, value, self.was.get(name));
+                continue;
+            };
+            if !self.has_same_callers && parts.iter().all(|part| part.path != *name) {
+                reply += &line(name, value, None);
+            }
+            reply.extend(parts.iter().map(|part| line(&part.path, &part.new, part.old.as_ref())));
         }
         if !self.unchanged.is_empty() {
             reply += &format!("shown before: {}\n", self.unchanged.join(", "));

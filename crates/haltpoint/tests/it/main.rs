@@ -32,6 +32,7 @@ mod lifetime;
 mod limits;
 mod lldb;
 mod load;
+mod long_values;
 mod manual;
 mod mcp;
 mod mcp_clients;

@@ -1,10 +1,9 @@
 //! Follows the calls of functions line by line, by either way of gathering.
 
-pub mod changes;
 mod folding;
 mod report;
 mod stepper;
-mod stores;
+pub mod stores;
 mod story;
 mod wide;
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use debugger::adapter::Variables;
 use debugger::breakpoints::{Action, Hit};
+use debugger::changes::{head, is_followed_pointer};
 use debugger::run::{Frame, OPTIMISED_OUT, Phase, Probe, RETURNED, Run, Step, Stop};
 use debugger::source::Place;
 use debugger::source::language::RUBY;
@@ -18,7 +19,6 @@ use super::{Changes, Event, Follower, Observer, stores};
 use crate::ending::Ending;
 use crate::site::Site;
 use crate::subject::{Point, Subject};
-use crate::table::is_followed_pointer;
 
 /// Past this many steps, calls give only their arguments and results; past this many calls, only a count.
 const MAX_STEPS: usize = 1500;
@@ -256,7 +256,7 @@ impl<O: Observer> Stepper<'_, O> {
         let mut changes = Changes::new();
         for (name, old) in done.values.iter().filter(|(_, value)| value.starts_with("0x") && value.contains(' ')) {
             let value = left(name).await?;
-            changes.extend((value != *old && stores::head(&value) == stores::head(old)).then(|| (name.clone(), value)));
+            changes.extend((value != *old && head(&value) == head(old)).then(|| (name.clone(), value)));
         }
         if let Some((target, _)) = stores::target(code, &done.values, &done.values).filter(|_| code.starts_with('*')) {
             let value = left(target).await?;
@@ -342,7 +342,7 @@ impl<O: Observer> Stepper<'_, O> {
         if let Some((target, expression)) = stored {
             let value = probe.evaluate(&expression, None).await?;
             // What a stored pointer leads to was not written.
-            let value = if is_followed_pointer(&value) { stores::head(&value).into() } else { value };
+            let value = if is_followed_pointer(&value) { head(&value).into() } else { value };
             changes.extend((!value.starts_with('<')).then(|| (target.into(), value)));
         }
         // One that has gone out of scope is new when it comes back.

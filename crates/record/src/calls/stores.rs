@@ -1,14 +1,10 @@
 //! What a line of compiled code writes, going by its text, where the locals alone would mislead.
 
+use debugger::changes::head;
 use debugger::pattern;
 use indexmap::IndexMap;
 
 type Values = IndexMap<String, String>;
-
-/// A number or an address, without what that leads to.
-pub fn head(value: &str) -> &str {
-    value.split(' ').next().unwrap_or_default()
-}
 
 /// What a line stores through a pointer or in a part that is cut, which may show in no local: as written, and as it can
 /// be read afterwards.
@@ -49,8 +45,13 @@ pub fn is_early(name: &str, old: Option<&String>, new: &str, [ran, next]: [&str;
     let is_scalar = new.starts_with(|c: char| c.is_ascii_digit() || c == '-');
     is_scalar
         && old.is_none_or(|old| head(old) != head(new))
-        && uses(next, name).any(assigns)
+        && is_assigned(name, next)
         && !uses(ran, name).any(|around| assigns(around) || is_handed_over(around))
+}
+
+/// Whether a line gives a variable another value.
+pub fn is_assigned(name: &str, code: &str) -> bool {
+    uses(code, name).any(|(before, after)| assigns((before, after)) || after.starts_with(":="))
 }
 
 /// The text before and after each use of a variable.

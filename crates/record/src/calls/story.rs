@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::folding::{Folder, Shape, Step};
 use super::report::{CallReport, CallsReport};
-use super::{Changes, Event, Observer, changes};
+use super::{Changes, Event, Observer};
 use crate::site::Site;
+use debugger::changes::{self, Change};
 
 const DEFAULT_DETAILED: usize = 3;
 const MAX_DETAILED: usize = 100;
@@ -194,11 +195,9 @@ impl Observer for Stories {
                 let is_elsewhere = !code.contains(root)
                     && debugger::pattern!(r"(?-u)\b(await|yield|sleep|join|wait|acquire|lock)\b").is_match(code);
                 let narrowed = changes::narrow_write(&name, story.values.get(&name).map(String::as_str), &value);
-                step.changed.extend(
-                    narrowed
-                        .into_iter()
-                        .map(|(name, value)| (if is_elsewhere { format!("(meanwhile) {name}") } else { name }, value)),
-                );
+                step.changed.extend(narrowed.into_iter().map(|Change { path, new, .. }| {
+                    (if is_elsewhere { format!("(meanwhile) {path}") } else { path }, new)
+                }));
             }
             story.values.insert(name, value);
         }

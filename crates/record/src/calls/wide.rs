@@ -2,20 +2,13 @@
 
 use std::collections::HashSet;
 
+use debugger::changes::{SHORT, is_followed_pointer, is_pointer, named, parts};
 use toolkit::text::{self, split_outside};
-
-use super::changes::{SHORT, named, parts};
-use crate::table::is_followed_pointer;
 
 pub const MAX_VALUE: usize = 100;
 const MAX_POINTER: usize = 60;
 /// No line could do justice to a Go struct that is longer than this.
 const LARGE: usize = 200;
-
-/// As C's debuggers show one, or as Go's does.
-fn is_pointer(value: &str) -> bool {
-    is_followed_pointer(value) || debugger::pattern!(r"(?-u)^\*[\w.]+ \{").is_match(value)
-}
 
 /// A pointer without the fields that it leads to.
 fn bare(pointer: &str) -> String {

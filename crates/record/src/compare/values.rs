@@ -1,13 +1,11 @@
 //! The parts in which two values differ, and which of them a line reads.
 
+use debugger::changes::{SHORT, named, parts};
 use debugger::pattern;
 use indexmap::IndexMap;
 
 use super::noise;
-use crate::calls::changes::{named, parts};
 
-/// Two values this short are clearest whole.
-const SHORT: usize = 32;
 const UNSET: &str = "(unset)";
 
 /// A variable or a part of one, as each run has it.

@@ -9,7 +9,7 @@ use debugger::run::OPTIMISED_OUT;
 use toolkit::Call;
 
 use report::Changes;
-pub use report::{ColumnSummary, TableReport, is_followed_pointer};
+pub use report::{ColumnSummary, TableReport};
 pub use rows::{Rows, Threads};
 
 use crate::recording::Recording;

@@ -1,17 +1,15 @@
 //! A table as the caller reads it.
 
+use debugger::changes::{is_followed_pointer, is_pointer};
 use serde::{Deserialize, Serialize};
 use toolkit::text;
 
 /// What the pointers of one row share, so that what they lead to does not bury the other values.
 const POINTER_BYTES: usize = 160;
 const MIN_POINTER: usize = 40;
+/// For a Go pointer, which shows no address, when other columns hold the fields that matter.
+const MAX_OWNER: usize = 60;
 const LISTED_CHANGES: usize = 6;
-
-/// An address, then the fields that are there.
-pub fn is_followed_pointer(value: &str) -> bool {
-    debugger::pattern!(r"^0x[0-9a-f]+ (?:<[^<>]*> )?\{").is_match(value)
-}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -101,7 +99,9 @@ impl TableReport {
     pub fn shorten(&mut self) {
         // A few cells can afford to be long.
         let room = (4000 / (self.rows.len() * self.columns.len().saturating_sub(1)).max(1)).clamp(super::MAX_CELL, 400);
-        let has_fields = |name: &String| self.columns.iter().any(|other| other.starts_with(&format!("{name}->")));
+        let is_field = |rest: &str| rest.starts_with("->") || rest.starts_with('.');
+        let has_fields =
+            |name: &String| self.columns.iter().any(|other| other.strip_prefix(name).is_some_and(is_field));
         let have_fields: Vec<bool> = self.columns.iter().map(has_fields).collect();
         for row in &mut self.rows {
             let pointers = row.iter().filter(|cell| is_followed_pointer(cell)).count();
@@ -109,6 +109,7 @@ impl TableReport {
                 match (is_followed_pointer(cell), has_fields) {
                     (true, true) => cell.truncate(cell.find(' ').unwrap_or(cell.len())),
                     (true, false) => text::clip(cell, (POINTER_BYTES / pointers).max(MIN_POINTER).min(room)),
+                    (false, true) if is_pointer(cell) => text::clip(cell, MAX_OWNER),
                     (false, _) => text::clip(cell, room),
                 }
             }

@@ -19,7 +19,7 @@ import time
 from haltpoint_preview import preview
 
 from . import wire
-from .deep import Copy
+from .deep import MAX_PARTS, Copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,14 +60,17 @@ class Call:
         fields: list[str] = []
         now = [(name, preview(value)) for name, value in itertools.islice(inner.items(), MAX_LOCALS) if name[0] != "@"]
         for name, text in now + [(name, read(frame.f_globals, inner)) for name, read in self.readers]:
-            hidden = None
+            hidden = []
             if "…" in text:
                 hidden = self.copies.setdefault(name, Copy()).update(inner.get(name, frame.f_globals.get(name)), text)
             if self.values.get(name) != text:
                 self.values[name] = text
                 fields += (name, text)
-            elif hidden:
-                fields += (name + hidden[0], hidden[2])
+            else:
+                for path, _, now_there in hidden[:MAX_PARTS]:
+                    fields += (name + path, now_there)
+                if len(hidden) > MAX_PARTS:
+                    fields += (f"more of {name}", "…")
         return fields
 
 

@@ -33,6 +33,8 @@ MAX_DEPTH = 8
 # Objects that lie deeper mostly belong to others, as a framework's caches do.
 MAX_OBJECT_DEPTH = 5
 MAX_OBJECTS = 2000
+# How many changed parts are named one by one.
+MAX_PARTS = 3
 # How many references an outline holds: at first, and once the time for large ones is spent.
 FAR, NEAR = 2_000_000, 500
 # Comparing costs time at every line, and a trace that times out shows less than one that misses a deep change.
@@ -126,23 +128,28 @@ class Outline:
         return {f".{name}": item for name, item in parts}
 
 
+def changed_parts(old: Any, new: Any, before: Outline, after: Outline, seen: set[int]) -> Iterator[Difference]:
+    olds, news = before.parts[id(old)], after.parts[id(new)]
+    # A long list of plain items mostly starts as it did.
+    skip = [*map(is_, olds, news), False].index(False)
+    skip = skip if FIXED.issuperset(map(type, news[:skip])) else 0
+    olds, news = before.children(old, skip), after.children(new, skip)
+    for path, item in news.items():
+        if path not in olds:
+            yield path, UNSET, preview(item)
+        elif item is not olds[path] or type(item) not in FIXED:
+            for rest, was, now in differences(olds[path], item, before, after, seen):
+                yield path + rest, was, now
+    yield from ((path, preview(item), UNSET) for path, item in olds.items() if path not in news)
+
+
 def differences(old: Any, new: Any, before: Outline, after: Outline, seen: set[int]) -> Iterator[Difference]:
     if type(old) is type(new) and id(old) in before.parts and id(new) in after.parts:
-        if id(new) in seen:
-            return
-        seen.add(id(new))
-        olds, news = before.parts[id(old)], after.parts[id(new)]
-        # A long list of plain items mostly starts as it did.
-        skip = [*map(is_, olds, news), False].index(False)
-        skip = skip if FIXED.issuperset(map(type, news[:skip])) else 0
-        olds, news = before.children(old, skip), after.children(new, skip)
-        for path, item in news.items():
-            if path not in olds:
-                yield path, UNSET, preview(item)
-            elif item is not olds[path] or type(item) not in FIXED:
-                for rest, was, now in differences(olds[path], item, before, after, seen):
-                    yield path + rest, was, now
-        yield from ((path, preview(item), UNSET) for path, item in olds.items() if path not in news)
+        if id(new) not in seen:
+            seen.add(id(new))
+            parts = list(itertools.islice(changed_parts(old, new, before, after, seen), MAX_PARTS + 1))
+            is_replaced = len(parts) > MAX_PARTS and old is not new and preview(old) != preview(new)
+            yield from [("", preview(old), preview(new))] if is_replaced else parts
         return
     if id(old) in before.opaque and id(new) in after.opaque:
         is_text = type(old) is not bytearray
@@ -165,8 +172,6 @@ class Copy:
 
     def __init__(self) -> None:
         self.outline: Outline | None = None
-        # The first few parts that the last update found changed.
-        self.changed: list[Difference] = []
 
     def spend(self, started: float) -> None:
         global seconds_left
@@ -191,9 +196,9 @@ class Copy:
         finally:
             self.spend(started)
 
-    def update(self, value: Any, text: str) -> Difference | None:
-        """The first part that differs from the last value, where `text` is a preview that was cut."""
-        self.changed = []
+    def update(self, value: Any, text: str) -> list[Difference]:
+        """The parts that differ from the last value, up to one more than are named, where `text` is a preview that was cut."""
+        changed: list[Difference] = []
         if "…" not in text:
             self.outline = None
         elif not self.holds(value):
@@ -201,8 +206,8 @@ class Copy:
             try:
                 self.outline = Outline(value, FAR if seconds_left > 0 else NEAR)
                 if old:
-                    self.changed = list(itertools.islice(differences(old.value, value, old, self.outline, set()), 4))
+                    changed = list(differences(old.value, value, old, self.outline, set()))
             except Exception:
-                return None
+                return []
             self.spend(started)
-        return self.changed[0] if self.changed else None
+        return changed

@@ -13,7 +13,7 @@ from haltpoint_preview import preview
 
 from . import wire
 from .calls import RESUMABLE, Site
-from .deep import UNSET, Copy
+from .deep import MAX_PARTS, UNSET, Copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 # Of a deep recursion, only so many of the innermost calls are read at each line.
 MAX_READ_CALLS = 16
 MAX_OBJECTS = MAX_READ_CALLS
-MAX_PARTS = 3
 
 
 class View:
@@ -43,8 +42,7 @@ class View:
         if self.copy.is_unchanged(found[0]):
             return None
         self.text, self.failure = preview(found[0]), ""
-        self.copy.update(found[0], self.text)
-        parts = self.copy.changed
+        parts = self.copy.update(found[0], self.text)
         if parts and (self.text == old or len(parts) <= MAX_PARTS and parts[0][0]):
             more = ", …" if len(parts) > MAX_PARTS else ""
             was, now = (", ".join(f"{part[0]}={part[at]}" for part in parts[:MAX_PARTS]) + more for at in (1, 2))

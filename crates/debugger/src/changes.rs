@@ -1,17 +1,42 @@
 //! Narrows the change of a long value to the parts that differ, so that `self.total=11` stands for all of `self`.
 
+use serde::{Deserialize, Serialize};
 use toolkit::text::{split_list, split_outside};
 
-use super::Changes;
-use super::stores::head;
-use super::wide::MAX_VALUE;
-use crate::table::is_followed_pointer;
+use crate::pattern;
 
 /// A value this short is clearest whole.
 pub const SHORT: usize = 32;
+/// A struct this long has no room for the fields that a line left alone.
+const LONG: usize = 100;
 const MAX_PARTS: usize = 4;
 /// Stands for the fields that a value has no room for.
 const CUT: &str = "…";
+
+/// A value, or a part of one, that has changed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Change {
+    pub path: String,
+    /// None for a part that is new.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old: Option<String>,
+    pub new: String,
+}
+
+/// An address, then the fields that are there.
+pub fn is_followed_pointer(value: &str) -> bool {
+    pattern!(r"^0x[0-9a-f]+ (?:<[^<>]*> )?\{").is_match(value)
+}
+
+/// As C's debuggers show one, or as Go's does.
+pub fn is_pointer(value: &str) -> bool {
+    is_followed_pointer(value) || pattern!(r"(?-u)^\*[\w.]+ \{").is_match(value)
+}
+
+/// A number or an address, without what that leads to.
+pub fn head(value: &str) -> &str {
+    value.split(' ').next().unwrap_or_default()
+}
 
 /// `Name(a=1)`, `{a: 1}` or `[1]` as its opening, then its items.
 pub fn parts(value: &str) -> Option<(&str, Vec<&str>)> {
@@ -30,6 +55,10 @@ pub fn named<'a>(opening: &str, at: usize, item: &'a str, dot: &str) -> Option<(
     let is_field = key.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && key.chars().all(|c| c.is_alphanumeric() || c == '_');
     (is_field || opening == "{").then(|| (if is_field { format!("{dot}{key}") } else { format!("[{key}]") }, value))
+}
+
+fn stated_length(item: &str) -> Option<&str> {
+    item.strip_prefix("… ")?.strip_suffix(" items")
 }
 
 /// Whether two readings show a difference. The same value may be cut at another place in each.
@@ -65,16 +94,16 @@ fn differing_fields(old: &str, new: &str) -> Option<String> {
     Some(format!("{opening}{others}{}}}", fields.join(", ")))
 }
 
-pub fn narrow(name: &str, old: Option<&str>, new: &str) -> Changes {
+pub fn narrow(name: &str, old: Option<&str>, new: &str) -> Vec<Change> {
     narrow_by(name, old, new, false)
 }
 
 /// Like [`narrow`], for what a line did. A field that was given another pointer is just that address.
-pub fn narrow_write(name: &str, old: Option<&str>, new: &str) -> Changes {
+pub fn narrow_write(name: &str, old: Option<&str>, new: &str) -> Vec<Change> {
     narrow_by(name, old, new, true)
 }
 
-fn narrow_by(name: &str, old: Option<&str>, new: &str, is_write: bool) -> Changes {
+fn narrow_by(name: &str, old: Option<&str>, new: &str, is_write: bool) -> Vec<Change> {
     let differences = || {
         let ((opening, before), (same_opening, after)) = (parts(old?)?, parts(new)?);
         let cut =
@@ -82,11 +111,23 @@ fn narrow_by(name: &str, old: Option<&str>, new: &str, is_write: bool) -> Change
         if new.len() <= SHORT || opening != same_opening || after.len() < before.len() && cut.is_none() {
             return None;
         }
-        let mut found = Changes::new();
+        let mut found = Vec::new();
         let shown = after.iter().enumerate().take(cut.unwrap_or(usize::MAX));
-        for (at, item) in shown.filter(|(at, item)| before.get(*at).is_none_or(|old| differ(old, item))) {
-            if let Some(size) = item.strip_prefix("… ").and_then(|size| size.strip_suffix(" items")) {
-                found.push((format!("len({name})"), size.into()));
+        let differing: Vec<_> =
+            shown.filter(|(at, item)| before.get(*at).is_none_or(|old| differ(old, item))).collect();
+        // Naming all the items in view would suggest that those past the cut are as they were.
+        let in_view = after.iter().filter(|item| !item.starts_with(CUT)).count();
+        if opening == "["
+            && in_view < after.len()
+            && differing.iter().filter(|(at, _)| *at < in_view).count() == in_view.max(1)
+        {
+            return None;
+        }
+        for (at, item) in differing {
+            if let Some(size) = stated_length(item) {
+                let old =
+                    before.last().and_then(|last| stated_length(last)).map_or(before.len().to_string(), Into::into);
+                found.push(Change { path: format!("len({name})"), old: Some(old), new: size.into() });
                 continue;
             }
             // A variable with this sign is PHP's.
@@ -103,14 +144,14 @@ fn narrow_by(name: &str, old: Option<&str>, new: &str, is_write: bool) -> Change
             }
             let earlier = earlier.map(|(_, value)| value);
             let has_moved = is_write && is_followed_pointer(value) && earlier.map(head) != Some(head(value));
-            let value = if has_moved { head(value) } else { value };
+            let (earlier, value) = if has_moved { (earlier.map(head), head(value)) } else { (earlier, value) };
             found.extend(narrow_by(&format!("{name}{path}"), earlier, value, is_write));
         }
         (1..=MAX_PARTS).contains(&found.len()).then_some(found)
     };
     differences().unwrap_or_else(|| {
-        let fields = old.filter(|_| is_write && new.len() > MAX_VALUE).and_then(|old| differing_fields(old, new));
-        vec![(name.into(), fields.unwrap_or_else(|| new.into()))]
+        let fields = old.filter(|_| is_write && new.len() > LONG).and_then(|old| differing_fields(old, new));
+        vec![Change { path: name.into(), old: old.map(Into::into), new: fields.unwrap_or_else(|| new.into()) }]
     })
 }
 
@@ -119,7 +160,7 @@ mod tests {
     use super::*;
 
     fn narrowed(old: &str, new: &str) -> Vec<String> {
-        narrow("x", Some(old), new).into_iter().map(|(name, value)| format!("{name}={value}")).collect()
+        narrow("x", Some(old), new).into_iter().map(|part| format!("{}={}", part.path, part.new)).collect()
     }
 
     #[test]
@@ -153,13 +194,14 @@ mod tests {
     fn a_write_to_many_fields_of_a_long_struct_leaves_the_others_out() {
         let record = |n: u8| format!("{{name: \"{}\", a: {n}, b: {n}, c: {n}, d: {n}, e: {n}}}", "long ".repeat(20));
         let written = narrow_write("x", Some(&record(0)), &record(1));
-        assert_eq!(written, [("x".into(), "{…, a: 1, b: 1, c: 1, d: 1, e: 1}".into())]);
+        assert_eq!((written.len(), &*written[0].new), (1, "{…, a: 1, b: 1, c: 1, d: 1, e: 1}"));
     }
 
     #[test]
     fn what_cannot_be_told_apart_is_given_whole() {
         for (old, new) in [
             ("[1]", "[1, 2]"),
+            ("['the only item in view', … 385 items]", "['and now there is another', … 385 items]"),
             ("'a long string (with brackets) in it'", "'a long string (with brackets) in it (2)'"),
             ("{11111111, 22222222, 33333333, 4444}", "{11111111, 22222222, 33333333, 5555}"),
         ] {
