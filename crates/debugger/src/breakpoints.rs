@@ -317,6 +317,7 @@ impl Breakpoints {
                 place: found.ok().flatten(),
                 hits: 0,
                 binding,
+                is_condition_proven: false,
                 watching: Watching::No,
                 last_hits: IndexMap::new(),
                 ..old.clone()

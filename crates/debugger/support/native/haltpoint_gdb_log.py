@@ -20,6 +20,7 @@ import gdb
 from haltpoint_gdb import DEPTH, ROOM, local_symbol, read
 from haltpoint_gdb_lines import Point, own_frame
 from haltpoint_gdb_repeat import Counted, is_sent_back
+from haltpoint_gdb_rounds import OnceACall, drop_rounds
 
 # Until then each message goes at once, and so keeps its place among the program's own lines.
 HOT_AFTER = 200
@@ -45,6 +46,7 @@ def send(server: Any, message: object = None) -> None:
             batch.clear()
         is_batching.clear()
         if message:
+            drop_rounds(message)
             send_now(server, message)
 
 
@@ -108,7 +110,7 @@ def frameless_reader(expression: str, frame: gdb.Frame) -> Reader | None:
         return None
 
 
-class Logpoint(Point):
+class Logpoint(OnceACall):
     def __init__(self, message: str, **place: object) -> None:
         super().__init__(**place)
         # Text, and an expression between each two.
@@ -152,6 +154,8 @@ class Logpoint(Point):
         is_hot = next(self.hits) > HOT_AFTER
         hot: Any = is_hot and shortcuts()
         address = hot and hot.fetch()
+        if self.is_round(address or gdb.newest_frame().pc()):
+            return False
         if (readers := self.frameless.get(address)) is not None:
             message = self.message(readers, None)
         else:

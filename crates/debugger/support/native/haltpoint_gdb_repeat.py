@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 import gdb
-from haltpoint_gdb_lines import Point
+from haltpoint_gdb_rounds import OnceACall
 
 
 def is_sent_back() -> bool:
@@ -20,21 +20,31 @@ def is_sent_back() -> bool:
     return bool(re.search(mark, gdb.execute("maintenance info breakpoints", to_string=True)))
 
 
-class Counted(Point):
+class Counted(OnceACall):
     """Keeps its own ignore count, which also lasts when the file's other breakpoints change."""
 
     skipped = hits = 0
 
+    def __init__(self, **place: Any) -> None:
+        super().__init__(**place)
+        self.stop = self.is_due
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "condition":
-            self.__dict__.pop("stop", None)  # gdb allows only one of the two.
-        if name != "ignore_count":
-            return super().__setattr__(name, value)
-        if value != self.skipped:
+            # gdb refuses to set one while the other is there, but it heeds both.
+            self.__dict__.pop("stop", None)
+            try:
+                super().__setattr__(name, value)
+            finally:
+                self.__dict__["stop"] = self.is_due
+        elif name != "ignore_count":
+            super().__setattr__(name, value)
+        elif value != self.skipped:
             self.skipped, self.hits = value, 0
-        if value:
-            self.stop = self.is_due
 
     def is_due(self) -> bool:
-        self.hits += not is_sent_back()
-        return self.hits > self.skipped
+        if self.is_round(gdb.newest_frame().pc()):
+            return False
+        if self.skipped:
+            self.hits += not is_sent_back()
+        return not self.skipped or self.hits > self.skipped

@@ -14,6 +14,7 @@ from typing import Any
 
 import lldb
 from haltpoint_lldb_repeat import is_repeat
+from haltpoint_lldb_rounds import is_round
 
 TERM = r"[A-Za-z_]\w*(?:\.\w+|->\w+|\[\w+\])*|-?(?:0|[1-9]\d{0,17})"
 COMPARISON = re.compile(rf"\s*({TERM})\s*(?:%\s*({TERM})\s*)?([=!<>]=|[<>])\s*({TERM})\s*", re.ASCII)
@@ -112,7 +113,8 @@ class StandIn:
 
     def was_hit(self, frame: Any, _: object) -> Any:
         thread = frame.GetThread().GetThreadID()
-        if is_repeat(frame) or self.logpoint.is_active and self.tell(frame, thread):
+        is_no_hit = is_repeat(frame) or is_round(self.logpoint.original, frame)
+        if is_no_hit or self.logpoint.is_active and self.tell(frame, thread):
             return None
         owing.add(thread)
         return self.stop

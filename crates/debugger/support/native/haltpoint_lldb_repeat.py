@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any
 
 import lldb
+from haltpoint_lldb_rounds import mark_loops
 
 # The kernel leaves this much under the stack pointer alone, and its record with the vector registers fits in the rest.
 RED_ZONE, RECORD_ROOM = 128, 16384
@@ -45,7 +46,9 @@ def is_repeat(frame: Any) -> bool:
 
 
 def command(debugger: Any, argument: str, context: Any, result: Any, _: object) -> None:
-    result.Print(f"\x1d{is_repeat(context.process.GetThreadByID(int(argument)).GetFrameAtIndex(0))}")
+    frame = context.process.GetThreadByID(int(argument)).GetFrameAtIndex(0)
+    mark_loops(frame)
+    result.Print(f"\x1d{is_repeat(frame)}")
 
 
 def __lldb_init_module(debugger: Any, _: object) -> None:

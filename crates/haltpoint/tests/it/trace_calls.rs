@@ -176,3 +176,33 @@ fn an_argument_is_not_repeated_from_call_to_call() {
     assert_has(&reply, &["call 4 step(self=Loop(at=3, rest as above), words=(as above)) returned 4"]);
     assert_eq!((reply.matches("rather long").count(), reply.matches("every call").count()), (1, 1), "{reply}");
 }
+
+#[test]
+fn a_loop_that_begins_a_function_makes_no_more_calls() {
+    let c = "int down(int i, int deep) {\n    do {\n        i--; /* ROUND */\n        if (deep) down(2, 0);\n    } while (i > 0);\n    \
+        return i + 7;\n}\nint main(void) {\n    down(3, 1);\n    for (int n = 0; n < 40; n++)\n        down(4, 0);\n}\n";
+    let rust = "fn down(mut i: i32, deep: i32) -> i32 {\n    while i > 0 {\n        i -= 1; // ROUND\n        \
+        if deep > 0 { down(2, 0); }\n    }\n    i + 7\n}\nfn main() {\n    down(3, 1);\n    for _ in 0..40 {\n        down(4, 0);\n    }\n}\n";
+    let project = Project::with(&[("main.c", c), ("main.rs", rust)]);
+    for adapter in native_adapters() {
+        for program in ["main.c", "main.rs"] {
+            let mut client = project.serve_text();
+            let trace = |at: &str| json!({ "program": program, "adapter": adapter, "at": at, "limit": 2 });
+            let all = client.text("trace", json!({ "program": program, "adapter": adapter, "at": "down" }));
+            assert!(all.contains("44 calls") && !all.contains("ended"), "{adapter}: {all}");
+            let calls = client.text("trace", trace("down"));
+            assert_has(&calls, &["44 calls", "call 1 down(i=3, deep=1) returned 7", "down(i=2, deep=0) returned 7"]);
+            assert_has(client.text("trace", trace(&format!("{program}:ROUND"))), &["169 hits"]);
+
+            let start = |point| json!({ "program": program, "adapter": adapter, "breakpoints": [point] });
+            let fifth = client.text("start_debugging", start(json!({ "at": "down", "hitCount": 5 })));
+            assert_has(fifth, &["i = 4"]);
+            client.stop();
+            let never = client.text("start_debugging", start(json!({ "at": "down", "condition": "i == 1" })));
+            assert_has(never, &["exited"]);
+            client.text("start_debugging", start(json!({ "at": "down", "log": "i is {i}" })));
+            let output = client.text("get_debug_output", json!({}));
+            assert!(output.contains("i is 4") && !output.contains("i is 1"), "{adapter} {program}: {output}");
+        }
+    }
+}

@@ -171,6 +171,8 @@ impl<O: Observer> Stepper<'_, O> {
                 header.contains("void ") && !header.contains("void *")
             };
             let caught = if value.is_none() && !has_returned { self.caught(&mut probe, &done).await? } else { None };
+            // In Rust's spelling, `void` is `()`.
+            let caught = caught.filter(|value| is_void || value != "()");
             let has_no_result = is_void && (probe.left.is_some() || caught.is_some());
             let changes = if has_returned { Changes::new() } else { self.last_changes(&mut probe, &done).await? };
             let value = value.or(done.result).or(has_no_result.then(|| "nothing".into())).or(caught);
