@@ -139,7 +139,7 @@ section! {
     pub struct HowEnded { pub command: String, pub signal: Option<Pattern>, pub exit: Option<Pattern>, pub lost: Option<Pattern> }
     pub struct Hot { pub prepare: String, pub start: String, pub owes: String, pub stop: String }
     pub struct Evaluate { pub context: Option<String>, pub template: Option<String>, pub detail: Option<String>, pub path: Option<String>, pub number: Option<String>, pub type_of: Option<String>, pub assign: Option<String>, pub blank: Option<String>, pub retry: Option<(String, String)>, pub rewrite: Vec<(Pattern, String)> }
-    pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub follows_pointers: bool, pub lacks_results: bool, pub pages_by_filter: bool, pub returned: Option<Pattern>, pub caught: Option<String>, pub left: Option<String>, pub optimised: Option<String>, pub uncut: Option<(String, String)>, pub rewrite: Vec<(Pattern, String)> }
+    pub struct Values { pub opaque: Option<Pattern>, pub hidden: Option<Pattern>, pub follows_pointers: bool, pub lacks_results: bool, pub pages_by_filter: bool, pub returned: Option<Pattern>, pub caught: Option<String>, pub left: Option<String>, pub optimised: Option<String>, pub uncut: Option<(String, String)>, pub stand_ins: Option<(String, String)>, pub rewrite: Vec<(Pattern, String)> }
     pub struct Reuse {
         pub from_bytes: u64,
         pub idle_seconds: u64,

@@ -6,6 +6,7 @@ mod line;
 mod locals;
 mod named;
 mod path;
+mod stand_ins;
 
 use std::sync::atomic::Ordering;
 

@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import gdb
+import haltpoint_gdb_captures as captures
 import haltpoint_gdb_memo as memo
 
 ROOM = 400
@@ -320,6 +321,31 @@ def local_symbol(name: str, frame: gdb.Frame) -> gdb.Symbol | None:
     return symbol
 
 
+def local_reader(symbol: gdb.Symbol, frame: gdb.Frame) -> Callable[[Any], gdb.Value]:
+    return captures.reader(symbol, frame) or symbol.value
+
+
+def listed_value(item: Any, frame: Any) -> tuple[str, gdb.Value]:
+    """Stands in for what gdb's DAP reads a scope's variable with."""
+    (name, value), symbol = read_listed(item, frame), item.symbol()
+    whole = captures.reader(symbol, frame.inferior_frame())
+    try:
+        return name, whole(frame.inferior_frame()) if whole else value
+    except gdb.error as error:
+        return name, gdb.Value(f"<error: {error}>")
+
+
+def with_captures(expression: str, frame: gdb.Frame) -> str:
+    for name in captures.wide_captures(frame):
+        uses = list(re.finditer(rf"(?<![\w$:])(?<![^.]\.){name}\b", unquoted(expression)))
+        symbol = local_symbol(name, frame) if uses else None
+        if symbol and (whole := captures.reader(symbol, frame)):
+            gdb.set_convenience_variable(f"_haltpoint_{name}", whole(frame).address)
+            for use in reversed(uses):
+                expression = f"{expression[: use.start()]}(*$_haltpoint_{name}){expression[use.end() :]}"
+    return expression
+
+
 def unquoted(text: str) -> str:
     return re.sub(LITERAL, lambda found: "_" * len(found[0]), text)
 
@@ -337,18 +363,21 @@ def parse_and_eval(expression: str, *args: Any, **kwargs: Any) -> gdb.Value:
         if gdb.selected_thread() and not kwargs.get("global_context"):
             from haltpoint_gdb_synthetic import guarded
 
-            expression = guarded(expression)
+            expression = with_captures(guarded(expression), gdb.selected_frame())
         return parse_in_full(expression, *args, **kwargs)
     frame = gdb.selected_frame()
     if expression.startswith("$"):
         return frame.read_register(expression[1:])
     symbol = local_symbol(expression, frame)
-    return symbol.value(frame) if symbol else parse_in_full(expression)
+    return local_reader(symbol, frame)(frame) if symbol else parse_in_full(expression)
 
 
 gc.freeze()
 gc.enable()
 parse_in_full, gdb.parse_and_eval = gdb.parse_and_eval, parse_and_eval
+scopes = vars(sys.modules["gdb.dap.scopes"])
+read_listed: Any = scopes.get("symbol_value")
+scopes["symbol_value"] = listed_value
 gdb.pretty_printers[:] = [lookup]
 vars(gdb)["_execute_unwinders"] = lambda frame: None  # There is none to look for, at each frame.
 gdb.events.memory_changed.connect(forget_values)

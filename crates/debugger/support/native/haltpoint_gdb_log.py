@@ -17,7 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gdb
-from haltpoint_gdb import DEPTH, ROOM, local_symbol, read
+from haltpoint_gdb import DEPTH, ROOM, local_reader, local_symbol, read
 from haltpoint_gdb_lines import Point, own_frame
 from haltpoint_gdb_repeat import Counted, is_sent_back
 from haltpoint_gdb_rounds import OnceACall, drop_rounds
@@ -85,7 +85,7 @@ def reader(expression: str, frame: gdb.Frame) -> Reader:
         symbol = local_symbol(expression, frame)
     except gdb.error:
         symbol = None  # Each hit tells the error.
-    return symbol.value if symbol else lambda _: gdb.parse_and_eval(expression)
+    return local_reader(symbol, frame) if symbol else lambda _: gdb.parse_and_eval(expression)
 
 
 @functools.cache

@@ -259,3 +259,23 @@ fn a_function_on_one_line_and_a_global_are_read_right() {
         );
     }
 }
+
+#[test]
+fn a_slice_that_a_closure_borrows_is_not_its_first_element() {
+    let source = "fn total<T: Copy + Into<f64>>(sizes: &[T], name: &str, step: usize) -> f64 {\n    let pick = |at: usize| {\n        \
+        let size: f64 = sizes[at * step].into();\n        size + name.len() as f64 // HERE\n    };\n    pick(0) + pick(1)\n}\n\
+        fn main() {\n    total(&[16u8, 17, 40], \"wide\", 2);\n}\n";
+    let project = Project::with(&[("main.rs", source)]);
+    for adapter in native_adapters() {
+        let mut client = project.serve();
+        let start = json!({ "program": "main.rs", "adapter": adapter, "breakpoints": ["main.rs:HERE"] });
+        assert_has(client.text("start_debugging", start), &["[16, 17, 40]", "wide"]);
+        let values = ["sizes", "name", "step", "sizes.len()"].map(|name| client.value(name));
+        assert_eq!(values, ["[16, 17, 40]", "\"wide\"", "2", "3"], "{adapter}");
+        let last = client.value("sizes[step]");
+        assert!(last == "40" || adapter != "gdb" && last.starts_with("<error"), "{last}");
+        client.stop();
+        let trace = json!({ "program": "main.rs", "adapter": adapter, "at": "main.rs:HERE", "show": ["at", "sizes"] });
+        assert_eq!(column(&client.call("trace", trace), "sizes"), ["[16, 17, 40]"; 2], "{adapter}");
+    }
+}

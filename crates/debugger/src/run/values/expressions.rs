@@ -7,6 +7,7 @@ use host::{Problem, Result};
 use serde_json::json;
 
 use super::line::stated_size;
+use super::stand_ins::MISREAD;
 use super::{Detail, Probe, failed_value, failure_in, path};
 use crate::adapter::{Blocked, Variables, rewritten};
 use crate::breakpoints::refuse_assignment;
@@ -39,7 +40,10 @@ impl<'a> Probe<'a> {
     /// Evaluates whatever it is given, even in a read-only run.
     pub(super) async fn read_freely(&mut self, expression: &str, detail: Option<Detail>) -> Result<String, Error> {
         let how = &self.run.adapter.profile.evaluate;
-        let expression = &*rewritten(expression, &how.rewrite);
+        let Some(expression) = self.with_stand_ins(&rewritten(expression, &how.rewrite)).await? else {
+            return Ok(failed_value(MISREAD));
+        };
+        let expression = expression.as_str();
         let template = detail.and(how.detail.as_ref()).or(how.template.as_ref());
         let Detail { depth, start } = detail.unwrap_or(Detail { depth: 0, start: 0 });
         let fill = |template: &String| {
@@ -98,7 +102,7 @@ impl<'a> Probe<'a> {
         }
     }
 
-    async fn ask_freely(&mut self, expression: &str, text: &str) -> Result<Variable, Error> {
+    pub(super) async fn ask_freely(&mut self, expression: &str, text: &str) -> Result<Variable, Error> {
         let context = self.run.adapter.profile.evaluate.context.as_deref().unwrap_or("watch");
         let arguments = json!({ "expression": text, "frameId": self.frame_id().await?, "context": context });
         let mut answer = self.link.dap.request::<Variable>("evaluate", arguments).await;

@@ -100,6 +100,7 @@ impl Probe<'_> {
             }
         }
         self.unread = unread;
+        self.mend(&mut locals).await?;
         Ok(locals)
     }
 
