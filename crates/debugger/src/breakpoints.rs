@@ -118,6 +118,8 @@ pub struct Wanted {
     /// Its condition has been evaluated once. Until then no adapter gets it: some drop a bad one without a word.
     pub is_condition_proven: bool,
     pub watching: Watching,
+    /// What it watches goes by a bare name, as a member of `this` can, and is no variable of the function.
+    pub watches_member: bool,
     /// The editor whose it is, and which of that editor's lists it is on. An agent neither sees nor changes it.
     pub editor: Option<(Editor, String)>,
     /// The address of the last hit in each of a few frames.
@@ -258,6 +260,7 @@ impl Breakpoints {
             delegated: Delegated::default(),
             is_condition_proven: false,
             watching: Watching::No,
+            watches_member: false,
             editor: None,
             last_hits: IndexMap::new(),
         });

@@ -8,7 +8,7 @@ use dap::Error;
 use host::{RealPath, Result, lock};
 use serde_json::json;
 
-use super::{Frame, Link, Run, Stop};
+use super::{Frame, Link, Probe, Run, Stop};
 use crate::adapter::Variables;
 use crate::breakpoints::{Action, Request, Wanted, Watching};
 use crate::source::{Place, Spot};
@@ -30,6 +30,11 @@ pub struct Write {
     pub new: String,
     /// Where it is not the stopped thread's alone, all that may have had a part in it.
     pub threads: BTreeSet<i64>,
+}
+
+/// The name that a path of fields and indexes starts at.
+fn owner(expression: &str) -> &str {
+    expression.split(['.', '[']).next().unwrap_or_default()
 }
 
 impl Run {
@@ -125,6 +130,10 @@ impl Run {
         };
         lock(&link.watches).extend((watching != Watching::Failed).then_some(wanted.id));
         lock(&self.breakpoints).get(wanted.id).into_iter().for_each(|own| own.watching = watching);
+        if wanted.watching == Watching::No && watching == Watching::Local && self.program.language.has_unset_locals {
+            let is_local = Probe::new(self, link, stop.thread, frame.clone()).has_local(owner(expression)).await?;
+            lock(&self.breakpoints).get(wanted.id).into_iter().for_each(|own| own.watches_member = !is_local);
+        }
         if wanted.watching == Watching::No && watching != Watching::Failed {
             self.check_lines(expression, watching, stop, frame);
         }
@@ -240,10 +249,11 @@ impl Run {
             }
             // What a local held before its declaration is garbage.
             let source = write.file.as_ref().and_then(|file| self.program.sources.read(file).ok());
-            let local = write.expression.split(['.', '[']).next().unwrap_or_default();
+            let local = owner(&write.expression);
             if source.is_some_and(|source| {
                 source.is_unset(local, write.line, wanted.hits == 0) && !source.globals().contains(local)
             }) && wanted.watching == Watching::Local
+                && !wanted.watches_member
             {
                 write.old = "(unset)".into();
             }

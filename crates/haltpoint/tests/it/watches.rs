@@ -173,3 +173,16 @@ fn a_value_of_several_words_is_watched_whole_and_never_seen_half_written() {
     assert_eq!(client.resume("continue")["variables"]["one"], "1");
     assert_eq!(client.resume("continue")["variables"]["point"], "{x: 1, y: 2, z: 3}");
 }
+
+#[test]
+fn a_member_has_an_old_value_where_a_new_local_has_none() {
+    let source = "struct Meter {\n    int level = 5;\n    void set(int to) {\n        int twice = to * 2;\n        level = twice;\n    }\n};\n\
+        int main() {\n    Meter meter;\n    meter.set(301);\n    meter.set(302);\n}\n";
+    let project = Project::with(&[("main.cpp", source)]);
+    for adapter in native_adapters() {
+        let mut client = project.serve();
+        let watch = |name| json!({ "program": "main.cpp", "adapter": adapter, "watch": name, "at": "set" });
+        assert_eq!(column(&client.call("trace", watch("level")), "old"), ["5", "602"], "{adapter}");
+        assert_eq!(column(&client.call("trace", watch("twice")), "old")[0], "(unset)", "{adapter}");
+    }
+}

@@ -12,6 +12,11 @@ use crate::run::{Run, Stop};
 
 const MAX_LOCALS: usize = 200;
 
+fn is_local(scope: &&dap::Scope) -> bool {
+    !scope.expensive
+        && !pattern!(&format!("(?i-u){NOT_LOCAL}")).is_match(&format!("{} {}", scope.name, scope.presentation_hint))
+}
+
 impl Probe<'_> {
     /// Arguments and locals, innermost first where names clash, without those that are not set yet.
     pub async fn locals(&mut self) -> Result<IndexMap<String, String>> {
@@ -66,17 +71,23 @@ impl Probe<'_> {
         Ok(self.without_hidden(variables))
     }
 
+    /// Whether the frame has an argument or local of this name, set or not.
+    pub(in crate::run) async fn has_local(&mut self, name: &str) -> Result<bool, Error> {
+        for scope in self.list_scopes().await?.iter().filter(is_local) {
+            let variables = self.scope(scope.variables_reference).await?;
+            if variables.iter().any(|variable| variable.name.split(' ').next() == Some(name)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The first `most` of each scope, and those that are needed.
     pub(super) async fn list_locals(&mut self, most: usize) -> Result<IndexMap<String, Named>, Error> {
         if self.is_too_early() {
             return Ok(IndexMap::new());
         }
         let scopes = self.list_scopes().await?;
-        let is_local = |scope: &&dap::Scope| {
-            !scope.expensive
-                && !pattern!(&format!("(?i-u){NOT_LOCAL}"))
-                    .is_match(&format!("{} {}", scope.name, scope.presentation_hint))
-        };
         let sources = &self.run.program.sources;
         let source = self.frame.file.as_ref().and_then(|file| sources.read(file).ok());
         let (mut locals, mut unread) = (IndexMap::new(), Vec::new());
