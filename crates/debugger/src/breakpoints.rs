@@ -39,6 +39,15 @@ pub struct Request {
     pub profile: Option<&'static str>,
 }
 
+impl Request {
+    fn locate(&self, program: &Program) -> Result<Option<Place>> {
+        match &self.watch {
+            Some(watch) => program.locate_watch(watch, self.at.as_deref()).map(Some),
+            None => self.at.as_deref().map(|location| program.locate(location)).transpose(),
+        }
+    }
+}
+
 pub struct Hit {
     /// Not known for every adapter's logpoints.
     pub thread: Option<i64>,
@@ -180,16 +189,11 @@ impl Breakpoints {
         }
         request.condition.iter().try_for_each(|condition| refuse_assignment(condition))?;
         let place = match (&request.at, &request.exception) {
-            (Some(location), None) => Some(program.locate(location)?),
+            (Some(_), None) => request.locate(program)?,
             (None, Some(_)) => None,
             // In a stopped program it starts where that stands.
-            (None, None) if let Some(watch) = &request.watch => {
-                if is_stopped {
-                    None
-                } else {
-                    Some(program.locate_watch(watch)?)
-                }
-            }
+            (None, None) if request.watch.is_some() && is_stopped => None,
+            (None, None) if request.watch.is_some() => request.locate(program)?,
             _ => {
                 return Err(Problem::new(
                     "A breakpoint needs one of `at`, `exception` and `watch`",
@@ -312,9 +316,7 @@ impl Breakpoints {
     /// The user's breakpoints for a new run. One placed by text or by name follows it through an edit.
     pub fn renewed(&self, program: &Program) -> Self {
         let renew = |old: &Wanted| {
-            let found = old.request.at.as_deref().map(|location| program.locate(location)).transpose();
-            let unplaced_watch = old.request.watch.as_deref().filter(|_| old.request.at.is_none());
-            let found = unplaced_watch.map_or(found, |watch| program.locate_watch(watch).map(Some));
+            let found = old.request.locate(program);
             let binding = Binding { message: found.as_ref().err().map(Problem::to_string), ..Binding::default() };
             Wanted {
                 place: found.ok().flatten(),

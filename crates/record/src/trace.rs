@@ -224,10 +224,9 @@ async fn trace_writes(
 ) -> Result<TraceReport> {
     let (program, here) = (subject.program(), subject.here().filter(|_| question.locations.is_empty()));
     let starts_here = here.is_some();
-    let place = match (here, question.locations.first()) {
-        (Some(here), _) => Place::Source(here),
-        (None, Some(location)) => program.locate(location)?,
-        (None, None) => program.locate_watch(&watch)?,
+    let place = match here {
+        Some(here) => Place::Source(here),
+        None => program.locate_watch(&watch, question.locations.first().map(String::as_str))?,
     };
     let mut site = question.site(Question::require_source(place)?, program);
     site.columns = question.show.clone();

@@ -73,8 +73,10 @@ impl Run {
         let Ok(stop) = self.stop() else { return Ok(()) };
         let Some(current) = stop.shown().first().copied() else { return Ok(()) };
         let is_inside = |spot: &Spot| {
+            // One that was moved to its variable's scope has the rest of the function.
+            let function = spot.function.as_ref().or_else(|| spot.file.function_at(spot.moved_from?));
             current.file.as_ref() == Some(&spot.file.path)
-                && spot.function.as_ref().is_some_and(|function| (function.line..=function.end).contains(&current.line))
+                && function.is_some_and(|function| (spot.line..=function.end).contains(&current.line))
         };
         let is_new = |wanted: &&Wanted| {
             wanted.request.watch.is_some()
@@ -124,7 +126,16 @@ impl Run {
             "local" => Watching::Local,
             "lasting" => Watching::Lasting,
             why => {
-                self.note(format!("Cannot watch {expression}: {}", why.lines().last().unwrap_or_default()));
+                let (why, name) = (why.lines().last().unwrap_or_default(), owner(expression));
+                let is_name = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+                let mut probe = Probe::new(self, link, stop.thread, frame.clone());
+                self.note(match is_name && probe.read(name, None).await?.starts_with("<error") {
+                    true => format!(
+                        "Cannot watch {expression}: {}. Give as `at` a line where {name} is in scope.",
+                        why.trim_end_matches('.')
+                    ),
+                    false => format!("Cannot watch {expression}: {why}"),
+                });
                 Watching::Failed
             }
         };

@@ -238,6 +238,30 @@ impl SourceFile {
             && first.is_some_and(|first| is_declaration(self.code(first)) && is_left_of_value(self.code(first)))
     }
 
+    /// The first line at which a native debugger knows a local that is declared at or below `line`, if it does not there.
+    pub fn later_scope(&self, name: &str, line: usize) -> Option<usize> {
+        let function = self.function_at(line).filter(|_| self.language.has_unset_locals)?;
+        let first = (line..=function.end).find(|at| self.mentions(*at, name))?;
+        let is_bound = self.language == &RUST && pattern!(r"^(?:let|for|if let|while let) ").is_match(self.code(first));
+        if !self.is_unset(name, line, true) || !is_bound && !self.is_declared_later(name, line) {
+            return None;
+        }
+        if self.language != &RUST {
+            // C's are known throughout their block.
+            let braces = |at| self.code(at).matches('{').count() as i64 - self.code(at).matches('}').count() as i64;
+            let is_nested = (line.max(function.entry + 1)..first).map(braces).sum::<i64>() > 0 || self.is_loop(first);
+            return (is_nested && first > line).then_some(first);
+        }
+        let end = match self.code(first).starts_with("let ") {
+            true => {
+                let close = |line| self.closing_line(line, &['(', '[', '{'], &[')', ']', '}']);
+                std::iter::successors(close(first), |end| close(end + 1)).find(|end| self.code(*end).ends_with(';'))
+            }
+            false => (first..function.end).find(|at| self.code(*at).ends_with('{')),
+        };
+        (end? + 1..=function.end).find(|at| self.has_code(*at))
+    }
+
     /// A statement's text on one line, however many it takes.
     pub fn statement(&self, line: usize) -> String {
         let lines = (line..=self.statement_end(line)).take(12).map(|line| self.line(line).trim());

@@ -13,7 +13,7 @@ use super::{Start, Target, binary, python, tests};
 use crate::adapter::Variables;
 use crate::output::OutputLog;
 use crate::source::language::{Language, PYTHON};
-use crate::source::{Place, Sources};
+use crate::source::{Place, Sources, Spot};
 
 pub struct Program {
     /// With its `configurationName` filled in.
@@ -51,6 +51,11 @@ pub struct Program {
     pub(super) test_name: Option<String>,
     pub(super) open_input: Option<Outbox>,
     pub scratch: files::Scratch,
+}
+
+fn first_name(expression: &str) -> &str {
+    let mut words = expression.split(|c: char| !c.is_alphanumeric() && !"_$@".contains(c));
+    words.find(|word| !word.is_empty()).unwrap_or_default()
 }
 
 impl Program {
@@ -174,13 +179,20 @@ impl Program {
         }
     }
 
-    /// Where to start a watch that was given no location: where the program's first file first uses the variable,
-    /// as a global if it can, else in `main`, else anywhere.
-    pub fn locate_watch(&self, expression: &str) -> Result<Place> {
-        let root = expression
-            .split(|c: char| !c.is_alphanumeric() && !"_$@".contains(c))
-            .find(|word| !word.is_empty())
-            .unwrap_or_default();
+    /// Where to start a watch: at its location, or further down where its variable comes into scope.
+    pub fn locate_watch(&self, expression: &str, location: Option<&str>) -> Result<Place> {
+        let root = first_name(expression);
+        let Some(location) = location else { return self.first_use(root) };
+        let place = self.locate(location)?;
+        let moved = place.spot().and_then(|spot| {
+            let line = spot.file.later_scope(root, spot.line)?;
+            Some(Spot { file: spot.file.clone(), line, moved_from: Some(spot.line), function: None })
+        });
+        Ok(moved.map_or(place, Place::Source))
+    }
+
+    /// Where the program's first file first uses a variable: as a global if it can, else in `main`, else anywhere.
+    fn first_use(&self, root: &str) -> Result<Place> {
         let unknown = || {
             Problem::new(format!("Cannot tell where {root} is in scope"), "Give `at`: a line or function where it is.")
         };

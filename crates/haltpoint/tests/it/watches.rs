@@ -44,7 +44,7 @@ fn each_change_has_its_line_and_both_values_even_through_an_alias_or_a_library()
 
         let unknown = json!({ "program": program, "adapter": adapter, "watch": "nope", "at": "count" });
         match program {
-            "main.c" => assert_has(client.error("trace", unknown), &["Cannot watch nope"]),
+            "main.c" => assert_has(client.error("trace", unknown), &["Cannot watch nope", "where nope is in scope"]),
             _ => assert_has(&client.call("trace", unknown)["notes"], &["nope"]),
         }
     }
@@ -184,5 +184,21 @@ fn a_member_has_an_old_value_where_a_new_local_has_none() {
         let watch = |name| json!({ "program": "main.cpp", "adapter": adapter, "watch": name, "at": "set" });
         assert_eq!(column(&client.call("trace", watch("level")), "old"), ["5", "602"], "{adapter}");
         assert_eq!(column(&client.call("trace", watch("twice")), "old")[0], "(unset)", "{adapter}");
+    }
+}
+
+#[test]
+fn a_watch_at_a_function_waits_for_its_local() {
+    let rust = "fn add(n: i32) -> i32 {\n    let step = n + 1;\n    let mut sum = if n > 0 {\n        let one = 1;\n        one\n    } else {\n        0\n    };\n    \
+        sum += step;\n    sum *= 2;\n    sum\n}\nfn main() {\n    add(2);\n}\n";
+    let c = "int add(int n) {\n    if (n > 0) {\n        int sum = 1;\n        sum += n + 1;\n        sum *= 2;\n        n = sum;\n    }\n    \
+        return n;\n}\nint main(void) {\n    add(2);\n}\n";
+    let project = Project::with(&[("main.rs", rust), ("main.c", c)]);
+    for adapter in native_adapters() {
+        for program in ["main.rs", "main.c"] {
+            let watch = json!({ "program": program, "adapter": adapter, "watch": "sum", "at": "add" });
+            let table = project.serve().call("trace", watch);
+            assert!(column(&table, "new").ends_with(&["4", "8"]), "{adapter}: {table}");
+        }
     }
 }
