@@ -45,7 +45,14 @@ impl FrameReport {
     }
 
     pub fn place(&self) -> String {
-        let function = text::clipped(&self.function, 100);
+        const ROOM: usize = 100;
+        let mut function = self.function.clone();
+        // The end of a long name tells the most, so its type arguments go first, from the innermost out.
+        let (is_long, arguments) = (function.len() > ROOM, crate::pattern!(r"([A-Za-z0-9_}])<[^<>]*>"));
+        while is_long && arguments.is_match(&function) {
+            function = arguments.replace_all(&function, "$1").into();
+        }
+        let function = text::clipped(&function, ROOM);
         match self.file.as_ref().zip(self.line) {
             Some((file, line)) => format!("{file}:{line} in {function}"),
             None => format!("{function} (no source)"),

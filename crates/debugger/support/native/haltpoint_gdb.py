@@ -232,6 +232,12 @@ def read_pointer(value: gdb.Value, kind: gdb.Type, room: int, depth: int, start:
     return f"{address} {'(unreadable)' if text.startswith('<error: Cannot access') else text}"
 
 
+def enumerator(value: gdb.Value, kind: gdb.Type) -> str:
+    """Without the namespaces and classes around its type."""
+    text, name = str(value.format_string(raw=True)), kind.name or ""
+    return text.replace(name.rpartition("::")[0] + "::", "") if "::" in name else text
+
+
 def read(value: Any, room: int, depth: int, start: int = 0) -> str:
     if not isinstance(value, gdb.Value):
         return str(value).lower() if isinstance(value, bool) else str(value)
@@ -246,6 +252,8 @@ def read(value: Any, room: int, depth: int, start: int = 0) -> str:
             return read_record(value, kind, room, depth, start)
         if kind.code == gdb.TYPE_CODE_PTR and not value.is_optimized_out:
             return read_pointer(value, kind, room, depth, start)
+        if kind.code == gdb.TYPE_CODE_ENUM:
+            return enumerator(value, kind)
         if kind.code != gdb.TYPE_CODE_ARRAY:
             return str(value.format_string(raw=True))
         size = kind.range()[1] + 1
@@ -266,8 +274,8 @@ class Line:
 
 
 def lookup(value: gdb.Value) -> Line | None:
-    compound = (*RECORDS, *REFERENCES, gdb.TYPE_CODE_ARRAY, gdb.TYPE_CODE_PTR)
-    return Line(value) if value.type.strip_typedefs().code in compound else None
+    own = (*RECORDS, *REFERENCES, gdb.TYPE_CODE_ARRAY, gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_ENUM)
+    return Line(value) if value.type.strip_typedefs().code in own else None
 
 
 def evaluate(expression: str) -> gdb.Value:

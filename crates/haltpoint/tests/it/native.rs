@@ -279,3 +279,19 @@ fn a_slice_that_a_closure_borrows_is_not_its_first_element() {
         assert_eq!(column(&client.call("trace", trace), "sizes"), ["[16, 17, 40]"; 2], "{adapter}");
     }
 }
+
+#[test]
+fn long_cpp_names_keep_their_last_part() {
+    let source = "#include <map>\n#include <string>\nnamespace shop::detail {\nenum class Kind { plain, gift };\n\
+        template <class T> struct Shelf {\n    int put(Kind kind) {\n        return kind == Kind::gift; // HERE\n    }\n};\n}\n\
+        int main() {\n    shop::detail::Shelf<std::map<std::string, std::string>>().put(shop::detail::Kind::gift);\n}\n";
+    let project = Project::with(&[("main.cpp", source)]);
+    for adapter in native_adapters() {
+        let start = json!({ "program": "main.cpp", "adapter": adapter, "breakpoints": ["main.cpp:HERE"] });
+        let stop = project.serve_text().text("start_debugging", start);
+        assert_has(
+            &stop,
+            &["in shop::detail::Shelf::put", if adapter == "gdb" { "kind = Kind::gift" } else { "kind = gift" }],
+        );
+    }
+}
