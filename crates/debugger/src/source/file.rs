@@ -106,11 +106,14 @@ impl SourceFile {
     }
 
     /// The function that the number of its header stands for: where that line runs once and not at each call, or
-    /// where the function is overloaded and so has no name of its own.
+    /// where others of the file have the function's name.
     pub fn defined_by(&self, line: usize) -> Option<&Function> {
         let function = self.function_at(line).filter(|function| function.line == line)?;
         let is_meant = match self.language.blocks {
-            Blocks::Braces => self.sole_name(function).is_none(),
+            Blocks::Braces => {
+                self.sole_name(function).is_none()
+                    || function.end > line && self.functions_named(&function.name).len() > 1
+            }
             _ => function.end > self.statement_end(line),
         };
         is_meant.then_some(function)

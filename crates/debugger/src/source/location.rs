@@ -212,12 +212,20 @@ impl Sources {
         if spots.len() == 1 {
             return Ok(spots.remove(0));
         }
+        // A function goes by its name where the number of its header would mean only that line.
+        let needed_name = |spot: &Spot| {
+            spot.file.sole_name(spot.function.as_ref().filter(|_| spot.file.defined_by(spot.line).is_none())?)
+        };
         let describe = |spot: &Spot| {
             let line = spot.moved_from.unwrap_or(spot.line);
-            format!("{}:{line}  {}", self.display(&spot.file.path), spot.file.line(line).trim())
+            let what = needed_name(spot).unwrap_or(line.to_string());
+            format!("{}:{what}  {}", self.display(&spot.file.path), spot.file.line(line).trim())
         };
         let listed: Vec<String> = spots.iter().take(MOST_LISTED).map(describe).collect();
         let cause = format!("{subject} {} {things}, so nothing was set:\n{}", spots.len(), listed.join("\n"));
+        if spots.iter().take(MOST_LISTED).any(|spot| needed_name(spot).is_some()) {
+            return Err(Problem::new(cause, "Pick one as it is listed."));
+        }
         let named = |spot: &Spot| {
             Some(format!(
                 ", or by name, as in {}:{}",

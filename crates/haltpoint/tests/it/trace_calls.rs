@@ -206,3 +206,21 @@ fn a_loop_that_begins_a_function_makes_no_more_calls() {
         }
     }
 }
+
+#[test]
+fn each_listed_choice_of_a_function_means_its_calls() {
+    let main = "struct A {\n    template <class T>\n    int put(T n)\n    {\n        return n + 1;\n    }\n};\n\
+        struct B {\n    int put(int n) {\n        return n + 2;\n    }\n};\nint other();\n\
+        int main() {\n    return A().put(1) + B().put(1) + other() - 9;\n}\n";
+    let other = "static int put(int n) {\n    return n + 3;\n}\nint other() {\n    return put(1);\n}\n";
+    let project = Project::with(&[("main.cpp", main), ("other.cpp", other)]);
+    project.run("c++", &["-g", "main.cpp", "other.cpp", "-o", "main"]);
+    for adapter in native_adapters() {
+        let mut client = project.serve_text();
+        let trace = |at: &str| json!({ "program": "./main", "adapter": adapter, "at": at });
+        let refusal = client.error("trace", trace("put"));
+        let choices = refusal.lines().filter_map(|line| Some(line.split_once("  ")?.0));
+        let replies: String = choices.map(|choice| client.text("trace", trace(choice))).collect();
+        assert_has(replies, &["returned 2", "returned 3", "returned 4"]);
+    }
+}
