@@ -147,6 +147,7 @@ impl Sources {
                 let is_built = |path: &Path| !is_typescript(path) && stems.contains(&path.file_stem().map(Into::into));
                 found.retain(|spot| !is_built(&spot.file.path));
             }
+            self.keep_compiled(&mut found, |spot| &spot.file.path);
             if !found.is_empty() {
                 // Whatever a reply may quote has its secrets learnt.
                 found.iter().take(MOST_LISTED).for_each(|spot| drop(self.read(&spot.file.path)));

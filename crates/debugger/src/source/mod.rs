@@ -27,6 +27,9 @@ const MAX_WALK: usize = 200_000;
 /// A file, and its stamp when it was read.
 type Read = (Option<Stamp>, Arc<SourceFile>);
 
+/// Lists the files that a program was compiled from.
+type Compiled = Box<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
+
 pub struct Sources {
     language: &'static Language,
     /// Where relative paths start, nearest first.
@@ -35,6 +38,8 @@ pub struct Sources {
     known: Vec<PathBuf>,
     /// Installed packages, searched last.
     libraries: Vec<PathBuf>,
+    /// Asked only to choose among files of one name.
+    pub(crate) compiled: Option<Compiled>,
     pub secrets: Arc<Secrets>,
     cache: Mutex<HashMap<PathBuf, Read>>,
     /// The project's files in its language, by name.
@@ -52,7 +57,7 @@ impl Sources {
         secrets: Arc<Secrets>,
     ) -> Self {
         let (cache, index, project) = Default::default();
-        Self { language, bases, known, libraries, secrets, cache, index, project }
+        Self { language, bases, known, libraries, compiled: None, secrets, cache, index, project }
     }
 
     /// The file as it is now. Its secrets are learnt, so that their copies are masked too.
@@ -150,6 +155,7 @@ impl Sources {
         }
         found.sort();
         found.dedup();
+        self.keep_compiled(&mut found, |path| path);
         if found.len() > 1 && found.iter().any(&is_meant) {
             found.retain(is_meant);
         }
@@ -163,6 +169,16 @@ impl Sources {
                     "Give more of the path.",
                 ))
             }
+        }
+    }
+
+    /// Of several candidates, keeps those in the files that the program was compiled from, if there are any.
+    fn keep_compiled<T>(&self, found: &mut Vec<T>, file: impl Fn(&T) -> &PathBuf) {
+        let is_spread = found.iter().any(|one| file(one) != file(&found[0]));
+        let compiled = self.compiled.as_ref().filter(|_| is_spread).map(|list| list()).unwrap_or_default();
+        let is_compiled = |one: &T| file(one).real_path().is_ok_and(|path| compiled.contains(&path));
+        if found.iter().any(is_compiled) {
+            found.retain(is_compiled);
         }
     }
 

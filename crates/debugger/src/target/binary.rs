@@ -158,13 +158,26 @@ fn read_contents(path: &Path) -> Result<Option<Facts>> {
         }),
         ..Facts::default()
     };
-    let _damaged_info_gives_fewer_facts = read_units(&object, &mut facts);
+    let _damaged_info_gives_fewer_facts = read_units(&object, false, &mut facts);
     drop_repeats(&mut facts.sources);
     Ok(Some(facts))
 }
 
+/// The project's files that its debug info names, headers too. A large binary lists each header many times, so this is
+/// slow.
+pub(super) fn compiled_files(path: &Path) -> Vec<PathBuf> {
+    let mut facts = Facts::default();
+    if let Ok(bytes) = map(path)
+        && let Ok(object) = object::File::parse(&*bytes)
+    {
+        let _damaged_info_gives_fewer_files = read_units(&object, true, &mut facts);
+    }
+    drop_repeats(&mut facts.sources);
+    facts.sources
+}
+
 /// Reads only the first entry of each compilation unit, so a large binary stays quick.
-fn read_units(object: &object::File<'_>, facts: &mut Facts) -> gimli::Result<()> {
+fn read_units(object: &object::File<'_>, with_headers: bool, facts: &mut Facts) -> gimli::Result<()> {
     use gimli::SectionId::{DebugAbbrev, DebugInfo, DebugLineStr, DebugStr, DebugStrOffsets};
     let load = |id: gimli::SectionId| -> gimli::Result<Cow<'_, [u8]>> {
         let is_needed = matches!(
@@ -200,7 +213,8 @@ fn read_units(object: &object::File<'_>, facts: &mut Facts) -> gimli::Result<()>
         }
         facts.has_debug_info = true;
         // Rust has one unit for many files, which its line table lists.
-        let table = unit.line_program.as_ref().map(|program| program.header()).filter(|_| language == &RUST);
+        let table =
+            unit.line_program.as_ref().map(|program| program.header()).filter(|_| with_headers || language == &RUST);
         let modules = table
             .into_iter()
             .flat_map(|table| table.file_names().iter().map(move |file| (file.directory(table), file.path_name())));

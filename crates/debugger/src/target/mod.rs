@@ -292,8 +292,15 @@ impl Target {
             }
         }
         let entry = prepared.sources.first().cloned();
-        let sources =
-            Arc::new(Sources::new(language, bases, prepared.sources, prepared.libraries, call.secrets.clone()));
+        let mut sources = Sources::new(language, bases, prepared.sources, prepared.libraries, call.secrets.clone());
+        if language.has_unset_locals {
+            let (target, cwd, executable) = (self.clone(), cwd.clone(), prepared.executable.clone());
+            let here =
+                move |file: PathBuf| cwd.join(target.mapped(&file.to_string_lossy()).unwrap_or(file)).real_path().ok();
+            sources.compiled =
+                Some(Box::new(move || binary::compiled_files(&executable).into_iter().filter_map(&here).collect()));
+        }
+        let sources = Arc::new(sources);
         let _learnt_its_secrets = entry.map(|entry| sources.read(&entry));
         Ok(Program {
             start,

@@ -213,3 +213,17 @@ fn a_line_that_begins_with_an_inlined_call_is_read_in_its_own_function() {
     let trace = json!({ "program": "./main", "adapter": "gdb", "at": "main.c:10", "show": ["n * 1000 + more", "n"] });
     assert_has(project.serve_text().text("trace", trace), &["3 hits", "1002", "3004"]);
 }
+
+#[test]
+fn of_two_copies_of_a_header_the_compiled_one_is_meant() {
+    let header = "static int twice(int n) {\n    return n * 2;\n}\n";
+    let main = "#include \"new/util.h\"\nint main(void) {\n    return twice(3) - 6;\n}\n";
+    let project = Project::with(&[("main.c", main), ("new/util.h", header), ("old/util.h", header)]);
+    project.run("cc", &["-g", "main.c", "-o", "main"]);
+    for adapter in native_adapters() {
+        for (at, count) in [("util.h:2", "1 hit"), ("twice", "1 call")] {
+            let trace = json!({ "program": "./main", "adapter": adapter, "at": at });
+            assert_has(project.serve_text().text("trace", trace), &["new/util.h:", count]);
+        }
+    }
+}
