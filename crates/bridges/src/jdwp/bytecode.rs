@@ -1,6 +1,7 @@
 //! What JDWP does not tell: where a method's code can go, and which handlers a class file lists.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::packet::{In, Outcome};
 
@@ -138,12 +139,12 @@ pub struct Handler {
     pub covers: std::ops::Range<u64>,
     pub start: u64,
     /// `None` takes every exception.
-    pub class: Option<String>,
+    pub class: Option<Arc<str>>,
 }
 
 pub struct Compiled {
-    pub name: String,
-    pub signature: String,
+    pub name: Arc<str>,
+    pub signature: Arc<str>,
     pub code: Vec<u8>,
     pub handlers: Vec<Handler>,
 }
@@ -152,16 +153,17 @@ pub struct Compiled {
 pub fn read_class_file(bytes: Vec<u8>) -> Outcome<Vec<Compiled>> {
     let mut data = In::new(bytes);
     data.take(8)?;
-    // For each constant its text, and for a class the constant that names it.
-    let mut pool = vec![(String::new(), 0)];
+    // For each constant its text, and for a class the constant that names it. A text is shared: two bytes can stand
+    // for 64 KB of it, any number of times.
+    let mut pool = vec![(Arc::<str>::default(), 0)];
     let size = usize::from(data.short()?);
     while pool.len() < size {
         match data.byte()? {
             1 => {
                 let length = data.short()?;
-                pool.push((String::from_utf8_lossy(data.take(length.into())?).into_owned(), 0));
+                pool.push((String::from_utf8_lossy(data.take(length.into())?).into(), 0));
             }
-            7 => pool.push((String::new(), data.short()?)),
+            7 => pool.push((Arc::default(), data.short()?)),
             tag => {
                 let (length, entries) = match tag {
                     5 | 6 => (8, 2),
@@ -175,6 +177,11 @@ pub fn read_class_file(bytes: Vec<u8>) -> Outcome<Vec<Compiled>> {
         }
     }
     let constant = |index: u16| pool.get(usize::from(index)).cloned().unwrap_or_default();
+    let mut class_names = HashMap::<u16, Arc<str>>::new();
+    let mut class_name = |class: u16| {
+        let name = constant(class).1;
+        class_names.entry(name).or_insert_with(|| constant(name).0.replace('/', ".").into()).clone()
+    };
     data.take(6)?;
     let interfaces = data.short()?;
     data.take(usize::from(interfaces) * 2)?;
@@ -184,14 +191,14 @@ pub fn read_class_file(bytes: Vec<u8>) -> Outcome<Vec<Compiled>> {
             let (_flags, name, signature) = (data.short()?, data.short()?, data.short()?);
             for _ in 0..data.short()? {
                 let (attribute, mut body) = (data.short()?, In::new(data.blob()?.to_vec()));
-                if constant(attribute).0 != "Code" {
+                if &*constant(attribute).0 != "Code" {
                     continue;
                 }
                 body.take(4)?;
                 let (code, mut handlers) = (body.blob()?.to_vec(), Vec::new());
                 for _ in 0..body.short()? {
                     let (from, to, start, class) = (body.short()?, body.short()?, body.short()?, body.short()?);
-                    let class = (class != 0).then(|| constant(constant(class).1).0.replace('/', "."));
+                    let class = (class != 0).then(|| class_name(class));
                     handlers.push(Handler { covers: from.into()..to.into(), start: start.into(), class });
                 }
                 methods.push(Compiled { name: constant(name).0, signature: constant(signature).0, code, handlers });

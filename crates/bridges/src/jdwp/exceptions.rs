@@ -190,8 +190,9 @@ impl Exceptions {
             entry.insert(bytes.and_then(bytecode::read_class_file).ok().map(Arc::new));
         }
         let length = scope.vm.code(method).await.len();
-        let is_same =
-            |own: &&Compiled| own.name == method.name && own.signature == method.signature && own.code.len() == length;
+        let is_same = |own: &&Compiled| {
+            *own.name == method.name && *own.signature == method.signature && own.code.len() == length
+        };
         let compiled = self.class_files.get(&class.id).and_then(|file| file.as_ref()?.iter().find(is_same));
         compiled.is_none_or(|Compiled { code, handlers, .. }| {
             let mut fitting = handlers.iter().filter(|own| {

@@ -69,6 +69,20 @@ fn a_bad_expression_says_what_is_wrong() {
     }
 }
 
+#[test]
+fn a_class_files_long_name_is_kept_once_however_often_it_is_used() {
+    let shorts = |all: &[u16]| all.iter().flat_map(|short| short.to_be_bytes()).collect::<Vec<u8>>();
+    // The constants: `Code`, a name, and the class of that name.
+    let pool = [&shorts(&[0, 0, 0, 0, 4])[..], b"\x01\0\x04Code\x01\0\x03a/B\x07\0\x02"].concat();
+    // One attribute of 18 bytes: no code, and a handler for that class.
+    let method = shorts(&[0, 2, 2, 1, 1, 0, 18, 0, 0, 0, 0, 1, 0, 0, 0, 3]);
+    let methods = bytecode::read_class_file([pool, shorts(&[0, 0, 0, 0, 0, 2]), method.repeat(2)].concat()).unwrap();
+    let [first, second] = [0, 1]
+        .map(|at| [&*methods[at].name, &*methods[at].signature, methods[at].handlers[0].class.as_deref().unwrap()]);
+    assert_eq!(first, ["a/B", "a/B", "a.B"]);
+    assert_eq!(first.map(str::as_ptr), second.map(str::as_ptr));
+}
+
 /// As the Java Language Specification ranks them, loosest first.
 const OPERATORS: [(&str, u8); 12] = [
     ("||", 2),
