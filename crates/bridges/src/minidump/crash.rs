@@ -24,6 +24,8 @@ use super::symbols::{Place, Symbols};
 pub const MAX_THREAD_FRAMES: usize = 1024;
 /// Past this, threads other than the stopped one get their top frame only.
 const MAX_DUMP_FRAMES: usize = 64 << 10;
+/// No file has a longer name, and each frame keeps a copy of its module's.
+const MAX_MODULE_NAME_CHARS: usize = 255;
 
 pub struct Crash {
     pub exception: Option<Exception>,
@@ -189,7 +191,7 @@ impl Walker<'_> {
 /// What is shown for one machine frame: the functions inlined at its address, innermost first, then its own.
 fn expand(frame: StackFrame) -> Vec<Frame> {
     let scanned = matches!(frame.trust, FrameTrust::Scan | FrameTrust::CfiScan);
-    let module = frame.module.as_ref().map(|module| portable_file_name(&module.name).to_owned());
+    let module = frame.module.as_ref().map(|module| module_name(&module.name).to_owned());
     let function = match (&frame.function_name, frame.module.as_ref().zip(module.as_ref())) {
         (Some(name), _) => without_parameters(name).to_owned(),
         (None, _) if scanned => return Vec::new(),
@@ -213,6 +215,11 @@ fn expand(frame: StackFrame) -> Vec<Frame> {
             Frame { place, module: module.clone(), registers: registers.clone() }
         })
         .collect()
+}
+
+pub fn module_name(path: &str) -> &str {
+    let name = portable_file_name(path);
+    name.char_indices().nth(MAX_MODULE_NAME_CHARS).map_or(name, |(end, _)| &name[..end])
 }
 
 pub fn without_parameters(name: &str) -> &str {

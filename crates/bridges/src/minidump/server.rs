@@ -1,9 +1,8 @@
 //! Answers DAP requests from a dump that has been read. A frame's id is also the reference of its registers.
 
-use host::paths::portable_file_name;
 use serde_json::{Value, json};
 
-use super::crash::{Crash, Frame, Thread};
+use super::crash::{Crash, Frame, Thread, module_name};
 use crate::client::{Answer, Client, Requests};
 
 pub async fn serve(crash: Crash, client: Client, mut requests: Requests) {
@@ -41,8 +40,8 @@ fn answer(crash: &Crash, command: &str, arguments: &Value) -> Answer {
         "evaluate" => evaluate(crash, arguments)?,
         "modules" => {
             let modules = crash.modules.iter();
-            let modules = modules
-                .map(|path| json!({ "id": portable_file_name(path), "name": portable_file_name(path), "path": path }));
+            let modules =
+                modules.map(|path| json!({ "id": module_name(path), "name": module_name(path), "path": path }));
             json!({ "modules": Value::from_iter(modules), "totalModules": crash.modules.len() })
         }
         "disassemble" => disassemble(crash, arguments)?,

@@ -192,6 +192,15 @@ async fn endless_stacks_and_handle_lists_are_bounded() {
 }
 
 #[tokio::test]
+async fn a_modules_name_is_no_longer_than_a_files_can_be() {
+    let folder = tempdir().unwrap();
+    let path = write(&folder, "a.dmp", Dump { module: format!("/opt/{}", "é".repeat(4000)), ..small() }.bytes());
+    let (client, name) = (Client::open(&path, &[], None).await.unwrap(), "é".repeat(255));
+    assert_eq!(client.stack().await, [format!("{name}+0x1004")]);
+    assert_eq!(client.ask("modules", json!({})).await.unwrap()["modules"][0]["id"], name);
+}
+
+#[tokio::test]
 async fn damage_gives_an_error_or_a_result() {
     let (folder, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
     write(&folder, "app.sym", SYMBOLS);
