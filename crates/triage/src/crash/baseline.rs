@@ -164,13 +164,15 @@ impl Baseline {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
+        // None is written with a space in it.
+        let text: String = text.split_whitespace().collect();
         let is_hash = |part: &str| part.len() == 6 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
         let list = |part: &'_ str| {
             part.split(',').filter(|item| !item.is_empty()).take(CHAIN).map(String::from).collect::<Vec<_>>()
         };
         let parsed = || {
             let [VERSION, crash, statement, inputs, program, flags, chain, variables] =
-                text.trim().split('~').collect::<Vec<_>>()[..]
+                text.split('~').collect::<Vec<_>>()[..]
             else {
                 return None;
             };
@@ -230,6 +232,12 @@ mod tests {
     fn a_function_without_a_name_keeps_its_place_in_the_chain() {
         let text = "hp1~abcdef~abcdef~abcdef~abcdef~0~f@a.js,@a.js,g~";
         assert_eq!(Baseline::parse(text).unwrap().to_string(), text);
+    }
+
+    #[test]
+    fn a_space_is_no_part_of_a_name() {
+        let read = Baseline::parse("hp1~abcdef~abcdef~abcdef~abcdef~0~f@a.js,\n g~v , ,").unwrap();
+        assert_eq!(read.to_string(), "hp1~abcdef~abcdef~abcdef~abcdef~0~f@a.js,g~v");
     }
 
     proptest! {
