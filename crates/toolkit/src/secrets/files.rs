@@ -97,10 +97,14 @@ impl Secrets {
         // Code that only mentions a key's header is followed by no key.
         found.retain(|range| !text[..range.start].ends_with("KEY-----") || has_long_word(&text[range.clone()]));
         let names = self.suspicious_names(text, style);
+        // A name in a value's type has a value of its own, which may end sooner.
+        let mut furthest = 0..0;
         for (at, name) in names.iter().enumerate() {
-            if found.last().is_none_or(|last| !last.contains(&name.start)) {
+            if !furthest.contains(&name.start) && found.last().is_none_or(|last| !last.contains(&name.start)) {
                 let horizon = names.get(at + MAX_INNER_NAMES).map_or(text.len(), |later| later.start);
-                found.extend(value_after(text, name.clone(), horizon, self.suspicion(&text[name.clone()]), style));
+                let value = value_after(text, name.clone(), horizon, self.suspicion(&text[name.clone()]), style);
+                furthest = value.clone().filter(|value| value.end > furthest.end).unwrap_or(furthest);
+                found.extend(value);
             }
         }
         if let Style::Secret(suspicion) = style {

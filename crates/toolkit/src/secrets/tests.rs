@@ -118,6 +118,12 @@ fn a_value_full_of_names_is_masked_to_its_end() {
     assert_eq!(Secrets::default().mask_file(&text, Style::Settings), "PASSWORD=<masked 406 chars>\nnext");
 }
 
+#[test]
+fn a_long_value_is_read_once_though_its_type_is_a_suspicious_name() {
+    let text = ".pass pwd = abc1 ".repeat(100);
+    assert_eq!(Secrets::default().learn_file(&text, Style::Settings), [12..text.len() - 1, 12..16]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
