@@ -20,6 +20,8 @@ const DISTINCT_BYTES: usize = 8;
 const MAX_OVERLAPPED_BYTES: usize = 256;
 /// Text that parts from this many values, each at another place, is masked as far as it goes along with any.
 const MAX_NEAR_MISSES: usize = 16;
+/// A start of a value with more quotes after it is masked, whatever follows them.
+const MAX_CLOSING_QUOTES: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Known {
@@ -107,8 +109,10 @@ impl Known {
         let below = self.values.range::<str, _>((Unbounded, Included(rest))).next_back();
         let above = self.values.range::<str, _>((Included(rest), Unbounded)).next();
         let length = below.into_iter().chain(above).map(|value| shared(value, rest)).max()?;
-        let after = rest[length..].trim_start_matches(['"', '\'']);
-        (rest.len() == length || after.starts_with('…') || after.starts_with("...")).then_some(start..start + length)
+        let quotes = rest[length..].bytes().take(MAX_CLOSING_QUOTES).take_while(|byte| b"\"'".contains(byte)).count();
+        let after = &rest[length + quotes..];
+        let is_cut = rest.len() == length || after.starts_with(['…', '"', '\'']) || after.starts_with("...");
+        is_cut.then_some(start..start + length)
     }
 }
 

@@ -124,6 +124,14 @@ fn a_long_value_is_read_once_though_its_type_is_a_suspicious_name() {
     assert_eq!(Secrets::default().learn_file(&text, Style::Settings), [12..text.len() - 1, 12..16]);
 }
 
+#[test]
+fn a_start_of_a_secret_is_masked_without_reading_past_a_long_run_of_quotes() {
+    let secrets = Secrets::default();
+    secrets.learn_secret("correct-horse-battery");
+    let is_masked = |quotes| !secrets.ranges(&format!("correct-horse{} x", "'".repeat(quotes))).is_empty();
+    assert_eq!([3, 100].map(is_masked), [false, true]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
