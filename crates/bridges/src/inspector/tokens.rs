@@ -127,7 +127,8 @@ pub fn undeclared(function: &str, offset: usize) -> Vec<&str> {
             -1 => drop(open.pop()),
             _ => {}
         }
-        if !matches!(token.text, "let" | "const") || at > 0 && tokens[at - 1].text == "." {
+        let has_target = || tokens.get(at + 1).is_some_and(|next| next.is_word() || matches!(next.text, "{" | "["));
+        if !matches!(token.text, "let" | "const") || !has_target() || at > 0 && tokens[at - 1].text == "." {
             continue;
         }
         let mut scope: Range<usize> = open.last().map_or(0, |open| open + 1)..closers[at];
@@ -186,6 +187,12 @@ mod tests {
         assert_eq!(ahead("() { { const x = /[{]/\n @f(x) } const x = 2; { let z } }"), "");
         assert_eq!(ahead("() { for (const x of xs) { @f(x); const y = 1 } const x = 2 }"), "y");
         assert_eq!(ahead("() { for (let i = 0; i < 2; @i++) { const y = 1 } }"), "");
+    }
+
+    #[test]
+    fn a_key_called_const_declares_nothing() {
+        let code = "(x) { return { const: f(x), x } }";
+        assert_eq!(undeclared(code, code.find('f').unwrap()), [""; 0]);
     }
 
     #[test]
