@@ -6,7 +6,7 @@ use debugger::adapter::Adapter;
 use debugger::breakpoints::{Action, Breakpoints, Request, Watching};
 use debugger::run::{Launched, Phase};
 use debugger::session::{Session, Sessions};
-use debugger::source::language::{PHP, PYTHON};
+use debugger::source::language::{DART, JAVA, JAVASCRIPT, PYTHON, RUST};
 use debugger::source::{Place, Spot};
 use debugger::target::{Program, Target};
 use host::{Result, lock};
@@ -141,9 +141,10 @@ fn loop_note(spot: &Spot) -> Option<String> {
             "The loop on line {line} has its body on that line, so its hits do not count its rounds. To trace each round, give the body a line of its own."
         ))
     } else {
-        let stops_once = file.language != &PHP && file.code(line).starts_with("for (");
-        stops_once.then(|| {
-            "A debugger stops at a `for` line only as the loop begins. For each round, trace a line of its body.".into()
+        let is_hit_each_round =
+            file.code(line).starts_with("while") && [&RUST, &JAVASCRIPT, &JAVA, &DART].contains(&file.language);
+        (file.is_loop(line) && !is_hit_each_round).then(|| {
+            "A loop's first line may be hit only as the loop begins. For each round, trace a line of its body.".into()
         })
     }
 }

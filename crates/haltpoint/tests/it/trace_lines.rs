@@ -109,3 +109,21 @@ fn rows_survive_a_crash_and_a_timeout() {
         assert_eq!(project.processes().len(), 1, "only the server is left");
     }
 }
+
+#[test]
+fn one_hit_of_a_loops_header_is_not_taken_for_one_round() {
+    let project = Project::with(&[
+        ("main.c", "int main(void) {\n    int t = 0;\n    while (t < 4) {\n        t++;\n    }\n}\n"),
+        ("main.go", "package main\nfunc main() {\n\tfor t := 0; t < 4; t++ {\n\t\tprintln(t)\n\t}\n}\n"),
+        ("main.rb", "t = 0\n\nwhile t < 4\n  t += 1\nend\n"),
+        ("main.js", "let t = 0;\n\nwhile (t < 4) {\n  t++;\n}\n"),
+    ]);
+    for (adapter, program) in [("gdb", "main.c"), ("dlv", "main.go"), ("rdbg", "main.rb"), ("node", "main.js")] {
+        if adapters(&[adapter]).is_empty() {
+            continue;
+        }
+        let trace = json!({ "program": program, "at": format!("{program}:3"), "timeoutMs": 120_000 });
+        let table = project.serve_text().text("trace", trace);
+        assert_ne!(table.contains("5 hits"), table.contains("trace a line of its body"), "{table}");
+    }
+}
