@@ -109,6 +109,15 @@ function install(load, ownName, mailbox) {
     exit: () => (haltsOnExit ? haltAtExit() : watches.size > 0 && look() && haltAtWrite()),
   });
 
+  // Node lists no timers, but V8 can search the heap for them. That stops the program for as long as the heap is large.
+  const MAX_SEARCHED_HEAP = 100e6;
+  const timer = setInterval(() => {}, 1e9);
+  clearInterval(timer);
+  const timerKind = () => load('v8').getHeapStatistics().used_heap_size < MAX_SEARCHED_HEAP && timer.constructor.prototype;
+  function timerCallbacks(timers) {
+    return [...new Set(timers.filter((own) => !own._destroyed && own.hasRef()).map((own) => own._onTimeout))].slice(0, 16);
+  }
+
   function waitingFor() {
     const hasTimer = process.getActiveResourcesInfo().some((kind) => /^(Timeout|Immediate)$/.test(kind));
     const handles = process._getActiveHandles().map((handle) => {
@@ -136,6 +145,7 @@ function install(load, ownName, mailbox) {
   // It is a function, since test runners copy the objects that they find on `process`.
   const agent = Object.assign(() => {}, {
     show, failure, reach, slot, attempt, record, keep, fail, describeThrow, locals, look, watch, waitingFor, remove,
+    timerKind, timerCallbacks,
     insert: inserter(),
     isLive: (id) => !removed.has(id),
     retire: (id) => void removed.add(id),

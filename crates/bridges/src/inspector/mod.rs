@@ -8,6 +8,7 @@ mod breakpoints;
 mod failures;
 mod frames;
 mod hooks;
+mod idle;
 mod imports;
 mod insertion;
 mod profile;

@@ -157,13 +157,4 @@ impl Session {
         top.is_project()
             && line.map_or(self.step.is_none(), |line| super::syntax::words(line).any(|word| word == "debugger"))
     }
-
-    async fn idle_frame(&self) -> Frame {
-        let awaited = self.ask("waitingFor", json!([])).await.unwrap_or_default();
-        let awaited: Vec<&str> = items(&awaited).iter().map(text).take(6).collect();
-        Frame::named(match awaited.is_empty() {
-            true => "the event loop".into(),
-            false => format!("the event loop, held by {}", awaited.join(", ")),
-        })
-    }
 }

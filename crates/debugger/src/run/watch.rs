@@ -251,11 +251,12 @@ impl Run {
                 new: new.into(),
                 threads,
             };
-            // A write inside memcpy belongs to the line that called it.
-            let caller = stop.stack.frames.iter().find(|frame| frame.is_project);
-            if let Some(caller) =
-                caller.filter(|_| !write.file.as_ref().is_some_and(|file| self.program.sources.is_project(file)))
-            {
+            // A write inside memcpy belongs to the line that called it. A library's file counts if the watch is set there.
+            let home = wanted.spot().map(|spot| spot.file.path.clone());
+            let caller =
+                stop.stack.frames.iter().find(|frame| frame.is_project || home.is_some() && frame.file == home);
+            let is_own = |file: &PathBuf| home.as_ref() == Some(file) || self.program.sources.is_project(file);
+            if let Some(caller) = caller.filter(|_| !write.file.as_ref().is_some_and(is_own)) {
                 (write.file, write.line) = (caller.file.clone(), caller.line);
             }
             // What a local held before its declaration is garbage.

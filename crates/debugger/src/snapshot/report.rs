@@ -13,6 +13,7 @@ const MAX_VALUE: usize = 160;
 const MAX_OLD_VALUE: usize = 60;
 const MAX_LINE: usize = 160;
 const MAX_NAMES: usize = 30;
+const FEW_NAMES: usize = 8;
 /// A value this short is worth repeating.
 const SHORT_VALUE: usize = 40;
 /// How much of a long value is kept ahead of the place where it changed.
@@ -55,8 +56,14 @@ impl FrameReport {
         let function = text::clipped(&function, ROOM);
         match self.file.as_ref().zip(self.line) {
             Some((file, line)) => format!("{file}:{line} in {function}"),
-            None => format!("{function} (no source)"),
+            None => Self::without_source(&function),
         }
+    }
+
+    /// A frame that stands for a state, such as "the event loop", is no code whose source could be missing.
+    pub fn without_source(function: &str) -> String {
+        let is_state = function.starts_with("the ") || function.starts_with("a ");
+        if is_state { function.into() } else { format!("{function} (no source)") }
     }
 
     pub fn render(&self) -> String {
@@ -121,6 +128,9 @@ pub struct Snapshot {
     /// A step went into or out of a call, and the frames past this one's caller are those of the last stop.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_same_outer_frames: bool,
+    /// The last stop named all of a long list of other variables, so the text leaves it out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_same_names: bool,
     /// Long values that the last stop showed just so. The text only names them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unchanged: Vec<String>,
@@ -147,6 +157,9 @@ impl Snapshot {
             };
             self.unchanged = self.variables.iter().filter(is_repeat).map(|(name, _)| name.clone()).collect();
             self.has_same_callers = true;
+            let is_known = |name: &String| last.other_variables.contains(name) || last.variables.contains_key(name);
+            self.has_same_names =
+                !self.names_only && self.other_variables.len() > FEW_NAMES && self.other_variables.iter().all(is_known);
         } else if (self.pid, self.thread) == (last.pid, last.thread) {
             let places = |frames: &[FrameReport]| frames.iter().map(|frame| (frame.place(), frame.repeats)).collect();
             let (outer, known): (Vec<_>, Vec<_>) =
@@ -279,7 +292,9 @@ impl Report for Snapshot {
         if !self.unchanged.is_empty() {
             reply += &format!("shown before: {}\n", self.unchanged.join(", "));
         }
-        if !self.other_variables.is_empty() {
+        if self.has_same_names {
+            reply += "also: as before\n";
+        } else if !self.other_variables.is_empty() {
             reply += &format!(
                 "{}: {}\n",
                 if self.names_only { "in scope" } else { "also" },

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::branches::Branches;
 use super::language::{Blocks, Language};
 use crate::pattern;
 
@@ -121,13 +122,13 @@ fn indented(code: &str, language: &Language) -> Vec<Function> {
 fn braced(code: &str, language: &Language) -> Vec<Function> {
     let (mut found, mut open): (Vec<Function>, Vec<Open>) = Default::default();
     let (mut header, mut in_functions) = (Header::default(), 0usize);
-    let is_c = language.header.is_none();
+    let (is_c, mut branches) = (language.header.is_none(), Branches::default());
     for (line, text) in (1..).zip(code.lines()) {
-        let is_directive = is_c && text.trim_start().starts_with('#');
+        let counts = !is_c || branches.counts(text, open.len());
         if let Some(short) = language.short_function.and_then(|short| short().captures(text.trim_start())) {
             found.push(Function { name: short[1].into(), owners: owners(&open), line, end: line, entry: line });
         }
-        for c in text.chars().filter(|_| !is_directive).chain(['\n']) {
+        for c in text.chars().filter(|_| counts).chain(['\n']) {
             match c {
                 '{' if open.len() == MAX_NESTING => return found,
                 '{' => {
@@ -245,6 +246,15 @@ mod tests {
     }
 
     #[test]
+    fn a_block_that_each_branch_of_the_preprocessor_opens_is_opened_once() {
+        let text = "int a() {\n#if A\n while (x) {\n#elif B\n#ifdef C\n#endif\n while (y) {\n#else\n while (z) {\n#endif\n }\n}\n\
+            #if 0\nint dead() {\n#else\nint b() {}\n#endif\n\
+            #define OPEN(x) \\\n  int x() {\n\
+            #ifdef D\nint c() {}\n#else\nint d() {}\n#endif\n";
+        assert_eq!(outline(text, &C), ["a 1-12", "b 16-16", "c 21-21", "d 23-23"]);
+    }
+
+    #[test]
     fn rust_lifetimes_and_array_types_do_not_confuse() {
         let text = "impl<'a> Tr for T<'a> {\n  fn f(&'a self, x: [u8; 2]) {\n    let c = '{';\n  }\n}\nfn main() {}";
         assert_eq!(outline(text, &RUST), ["T.f 2-4", "main 6-6"]);
@@ -278,7 +288,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn any_text_gives_ranges_inside_the_file(parts in prop::collection::vec(r##"def |fn |func |function |=>|end|f|[(){}\[\];:"'#é\\ ]|\n|/\*|\*/"##, 0..60)) {
+        fn any_text_gives_ranges_inside_the_file(parts in prop::collection::vec(r##"def |fn |func |function |=>|end|f|[(){}\[\];:"'#é\\ ]|\n|/\*|\*/|\n#if 0\n|\n#if|\n#else|\n#endif"##, 0..60)) {
             let text = parts.concat();
             for language in ALL {
                 let code = blank(&text, language);

@@ -304,3 +304,30 @@ show();
 ";
     check("node", "main.js", text);
 }
+
+#[test]
+fn heap_damage_in_a_large_file_is_not_put_down_to_lines_that_merely_come_first() {
+    let others: String = (0..10).map(|n| format!("void other{n}(char *p, int i) {{ p[i] = 0; }}\n")).collect();
+    let text = format!(
+        "#include <stdlib.h>\n#include <string.h>\n{others}void *checked_malloc(int n) {{ return malloc(n); }}\n\
+         void grow(int n) {{\n  char *out = checked_malloc(2000); // MADE\n  memset(out, 0x41, n); // WROTE\n  free(out);\n}}\n\
+         int main(void) {{ grow(2100); }}\n"
+    );
+    let project = Project::with(&[("main.c", &text)]);
+    let lines = |reply: &serde_json::Value| -> Vec<usize> {
+        let candidates = list(&reply["diagnosis"]["rootCauseBacktrack"]["producerCandidates"]);
+        candidates.iter().map(|candidate| candidate["line"].as_u64().unwrap() as usize).collect()
+    };
+    let [made, wrote] = ["MADE", "WROTE"].map(|marker| project.line("main.c", marker));
+    project.run("cc", &["-g", "-o", "plain", "main.c"]);
+    project.run("cc", &["-g", "-fsanitize=address", "-o", "checked", "main.c"]);
+    for adapter in native_adapters() {
+        let mut client = project.serve();
+        let reply = client.call("debug_this_crash", json!({ "program": "./plain", "adapter": adapter }));
+        assert!(lines(&reply)[0] == wrote && lines(&reply).iter().all(|line| *line > 12), "{reply}");
+        assert_has(&reply["notes"], &["-fsanitize=address"]);
+        let reply = client.call("debug_this_crash", json!({ "program": "./checked", "adapter": adapter }));
+        assert_eq!(lines(&reply), [wrote, made], "{reply}");
+        assert!(reply["notes"].is_null(), "{reply}");
+    }
+}

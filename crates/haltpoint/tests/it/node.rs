@@ -290,11 +290,38 @@ fn a_watch_tells_interleaved_async_calls_apart() {
 
 #[test]
 fn an_idle_program_says_what_keeps_it_alive() {
-    let project = Project::with(&[("main.js", "process.stdin.resume();\nsetTimeout(() => {}, 1e6);\n")]);
+    let text = "process.stdin.resume();\nclearTimeout(setTimeout(() => {}, 1e6));\nsetInterval(() => {}, 1e6).unref();\n\
+        setTimeout(() => {}, 1e6);\n";
+    let project = Project::with(&[("main.js", text)]);
     for node in versions() {
         let report = serve(&project, &node).call("debug_this_hang", json!({ "program": "main.js", "observeMs": 700 }));
-        assert_has(report, &["waiting", "stdin", "a timer"]);
+        assert_has(report, &["waiting", "stdin", r#"a timer that runs main.js:4""#]);
     }
+}
+
+#[test]
+fn a_package_that_is_named_is_traced_as_the_projects_own_code_is() {
+    let names: Vec<String> = (0..12).map(|n| format!("spare{n}")).collect();
+    let library = format!(
+        "(function () {{\n  let {0};\n  exports.all = () => [{0}];\n  let busy = 0;\n\
+         function take(count) {{\n    const wanted = count; // FIRST\n    busy += wanted; // WRITE\n    return busy;\n  }}\n\
+         exports.take = take;\n}})();\n",
+        names.join(" = 1, ") + " = 1"
+    );
+    let file = "node_modules/pool/index.js";
+    let project =
+        Project::with(&[(file, &library), ("main.js", "const { take } = require('pool');\ntake(2);\ntake(3);\n")]);
+    let (mut client, at) = (project.serve_text(), format!("{file}:FIRST"));
+    let writes = client.text("trace", json!({ "program": "main.js", "watch": "busy", "at": at }));
+    assert_has(&writes, &[&format!("{file}:{}", project.line(file, "WRITE"))]);
+    assert!(!writes.contains("main.js"), "{writes}");
+
+    let calls = client.text("trace", json!({ "program": "main.js", "at": format!("{file}:take") }));
+    assert_has(&calls, &["count=3", "busy=2"]);
+    assert!(!calls.contains("spare"), "{calls}");
+
+    assert_has(client.text("start_debugging", json!({ "program": "main.js", "breakpoints": [at] })), &["spare11"]);
+    assert_has(client.text("resume", json!({ "action": "over" })), &["wanted = 2", "also: as before"]);
 }
 
 struct Running(Child);

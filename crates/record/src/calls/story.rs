@@ -8,6 +8,7 @@ use super::report::{CallReport, CallsReport};
 use super::{Changes, Event, Observer};
 use crate::site::Site;
 use debugger::changes::{self, Change};
+use debugger::source::language::JAVASCRIPT;
 
 const DEFAULT_DETAILED: usize = 3;
 const MAX_DETAILED: usize = 100;
@@ -58,9 +59,16 @@ impl Stories {
                 && !matches!(name, "this" | "self")
                 && !header.clone().any(|line| file.mentions(line, name))
         };
+        // A closure has all that its neighbours captured, which in a bundle is the whole library.
+        let lines = first..=site.spot.function.as_ref().map_or(first, |function| function.end);
+        let is_unused = |name: &str| {
+            file.language == &JAVASCRIPT
+                && name != "this"
+                && !lines.clone().any(|line| name.split('$').all(|part| part.is_empty() || file.mentions(line, part)))
+        };
         let is_argument = |(name, value): &&(String, String)| match site.columns.contains(name) {
             true => !site.unasked.contains(name) && !value.starts_with("<error"),
-            false => !is_local(name),
+            false => !is_local(name) && !is_unused(name),
         };
         report.arguments = changes.iter().filter(is_argument).cloned().collect();
         let story = Story {

@@ -66,7 +66,7 @@ impl ColumnSummary {
             unread => format!("unreadable in {}; in the others, ", text::count(unread, "row")),
         };
         let bounds = self.min.as_ref().zip(self.max.as_ref()).filter(|(min, max)| min != max);
-        let range = bounds.map_or(String::new(), |(min, max)| format!("{min} to {max}, "));
+        let range = bounds.map_or(String::new(), |(min, max)| format!("min {min}, max {max}, "));
         let target = self.target.as_ref().map(|target| format!("; what it points to {}", target.render(rows)));
         format!("{}: {unread}{range}{}{}\n", self.column, own.render(rows), target.unwrap_or_default())
     }

@@ -18,6 +18,7 @@ use crate::syntax;
 const MAX_CHAIN: usize = 8;
 const MAX_SKIPPED: usize = 4;
 const MAX_VALUES: usize = 5;
+const FEW_RISKY_LINES: usize = 8;
 
 /// The project's frames. Where the stack was destroyed, or the program did not stop, a sanitizer's stand in.
 pub fn project_frames(evidence: &Evidence, category: Category) -> Vec<&Frame> {
@@ -101,7 +102,11 @@ fn producers(
         let freed = report.freed.iter().filter(is_written).take(2).zip(["freed it here", "called that"]);
         let accessed =
             first_project(&report.stack).filter(|_| is_overflow).map(|frame| (frame, "went out of bounds here"));
-        let allocated = first_project(&report.allocated).map(|frame| (frame, "allocated it here"));
+        // The program's own wrapper of malloc makes every block, and says nothing of this one.
+        let is_caller =
+            |frame: &&Frame| frame.is_project && !pattern!("(?i-u)(?:[mc]|re)alloc").is_match(&frame.function);
+        let allocated = report.allocated.iter().find(is_caller).or(first_project(&report.allocated));
+        let allocated = allocated.map(|frame| (frame, "allocated it here"));
         let observed = accessed.into_iter().chain(freed).chain(allocated).zip((0..4).rev());
         backtrack.found.extend(observed.map(|((frame, why), rank)| Candidate::at(frame, why, OBSERVED + rank)));
     }
@@ -159,7 +164,8 @@ fn producers(
     backtrack.best()
 }
 
-/// With no second run, the lines of the failing file that could do this kind of damage.
+/// With no second run, the lines of the failing file that could do this kind of damage. Where it has many, only those
+/// of the functions on the stack are more than a guess.
 fn risky_lines(frames: &[&Frame], category: Category) -> Vec<Candidate> {
     let Some((frame, source)) = frames.first().and_then(|frame| Some((*frame, frame.source.as_ref()?))) else {
         return Vec::new();
@@ -168,7 +174,7 @@ fn risky_lines(frames: &[&Frame], category: Category) -> Vec<Candidate> {
         Category::DoubleFree | Category::UseAfterFree => (pattern!(r"(?-u)\bfree\(|\bdelete\b"), "also frees"),
         _ => (
             pattern!(r"(?-u)\b(?:strcpy|strcat|sprintf|gets|memcpy|memset|memmove)\(|\[[a-z]\w*(?:\+\+)?\] = "),
-            "writes without a bound",
+            "could write out of bounds",
         ),
     };
     let own = source.function_at(frame.line).filter(|_| category == Category::StackSmashing);
@@ -183,7 +189,18 @@ fn risky_lines(frames: &[&Frame], category: Category) -> Vec<Candidate> {
             && (*line != frame.line || own.is_some())
             && source.function_at(*line).is_some()
     };
-    lines.filter(is_risky).take(3).map(|line| Candidate::at(&at(line), why, COMPUTES_IT)).collect()
+    let mut risky: Vec<usize> = lines.filter(is_risky).collect();
+    if risky.len() > FEW_RISKY_LINES {
+        let callers = frames.iter().filter(|caller| caller.path == frame.path).take(MAX_CHAIN);
+        let spans = callers.filter_map(|caller| Some((source.function_at(caller.line)?, caller.line)));
+        let nearest = spans.map(|(function, line)| {
+            let mut own: Vec<usize> = (function.line..=function.end).filter(is_risky).collect();
+            own.sort_by_key(|other| other.abs_diff(line));
+            own
+        });
+        risky = nearest.flatten().collect();
+    }
+    risky.into_iter().take(3).map(|line| Candidate::at(&at(line), why, COMPUTES_IT)).collect()
 }
 
 fn selection(evidence: &Evidence, chosen: Option<&Frame>) -> FrameSelection {

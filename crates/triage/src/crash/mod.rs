@@ -23,7 +23,7 @@ use std::sync::Arc;
 use debugger::breakpoints::Breakpoints;
 use debugger::deadline;
 use debugger::session::{Session, Sessions};
-use debugger::source::language::PHP;
+use debugger::source::language::{C, CPP, PHP};
 use debugger::target::{Dump, Program, Target};
 use host::{Problem, Result};
 use schemars::JsonSchema;
@@ -38,6 +38,9 @@ use evidence::{Evidence, Failure};
 use gather::Scope;
 use report::{CrashReport, Diagnosis};
 use verify::{CleanRun, Tripwires, Verdict, Verification};
+
+const BUILD_WITH_SANITIZER: &str =
+    "To see the line that does the damage, build with -fsanitize=address and call again.";
 
 pub struct DebugThisCrash(pub Arc<Sessions>);
 
@@ -112,7 +115,16 @@ impl Finding {
         }
         let verification =
             old.and_then(|old| verify::judge_failure(old, &baseline, inputs, evidence, &diagnosis, wires));
-        Self { diagnosis, baseline, verification, notes: evidence.notes.clone() }
+        let is_damage = matches!(
+            diagnosis.classification.category,
+            Category::HeapCorruption | Category::UseAfterFree | Category::DoubleFree
+        );
+        let is_unseen = evidence.sanitizer.is_none()
+            && evidence.last_write.is_none()
+            && !program.can_sanitize
+            && [&C, &CPP].contains(&program.language);
+        let advice = (is_damage && is_unseen).then(|| BUILD_WITH_SANITIZER.into());
+        Self { diagnosis, baseline, verification, notes: evidence.notes.iter().cloned().chain(advice).collect() }
     }
 }
 

@@ -44,9 +44,12 @@ impl Spot {
     }
 
     pub fn render(&self) -> String {
-        self.file.as_ref().zip(self.line).map_or(format!("{} (no source)", self.function), |(file, line)| {
-            format!("{file}:{line} in {}", self.function)
-        })
+        self.file
+            .as_ref()
+            .zip(self.line)
+            .map_or(debugger::snapshot::FrameReport::without_source(&self.function), |(file, line)| {
+                format!("{file}:{line} in {}", self.function)
+            })
     }
 
     pub fn code_line(&self) -> String {
