@@ -221,7 +221,10 @@ fn tidy_name(name: &str) -> String {
         ("$C$", ","),
         ("..", "::"),
     ];
-    let plain = noise.replace_all(&noise.replace_all(name, ""), "").into_owned();
+    let mut plain = noise.replace_all(&noise.replace_all(name, ""), "").into_owned();
+    if plain.ends_with("operator") && name.contains("operator()") {
+        plain += "()";
+    }
     if plain.contains('$') {
         escapes.iter().fold(plain, |name, (escape, text)| name.replace(escape, text))
     } else {

@@ -142,7 +142,8 @@ impl Run {
                 Some(Place::Source(spot)) => {
                     let path = spot.file.path.to_string_lossy().into_owned();
                     match &spot.function {
-                        Some(function) if by_name && !profile.functions_by_line => {
+                        // A debugger reads the brackets of `operator()` as a list of parameters.
+                        Some(function) if by_name && !profile.functions_by_line && !function.name.ends_with(')') => {
                             (FUNCTIONS.into(), json!({ "name": function.name }))
                         }
                         Some(function) if profile.bridge.is_some() => {

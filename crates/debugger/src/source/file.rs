@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use host::Result;
 
+use super::blank::{MAX_UNCLOSED, blank};
 use super::language::{Blocks, Language, PHP, RUBY, RUST};
 use super::outline::{self, Function};
 use crate::pattern;
@@ -34,7 +35,7 @@ impl SourceFile {
     pub fn read(path: &Path, fallback: &'static Language) -> Result<Self> {
         let text = host::files::read_text(path)?;
         let language = if path.extension().is_some() { Language::of(path) } else { fallback };
-        let code = outline::blank(&text, language);
+        let code = blank(&text, language);
         let starts = std::iter::once(0)
             .chain(text.match_indices('\n').map(|(at, _)| at + 1))
             .filter(|at| *at < text.len())
@@ -347,7 +348,7 @@ impl SourceFile {
             unclosed += usize::from(close.is_none());
             match close.unwrap_or(start) {
                 end if end >= line => break,
-                _ if unclosed > outline::MAX_UNCLOSED => return line,
+                _ if unclosed > MAX_UNCLOSED => return line,
                 end => start = end + 1,
             }
         }
@@ -362,7 +363,7 @@ impl SourceFile {
         let mut unclosed = 0;
         // A callback's body is inside the brackets of a call, and is statements of its own.
         let mut end = |line: usize| {
-            let close = if unclosed > outline::MAX_UNCLOSED { None } else { self.statement_close(line) };
+            let close = if unclosed > MAX_UNCLOSED { None } else { self.statement_close(line) };
             unclosed += usize::from(close.is_none());
             let last = close.unwrap_or(line);
             (line..last)
@@ -439,7 +440,7 @@ mod tests {
 
     #[test]
     fn many_brackets_that_never_close_are_not_each_read_to_the_end() {
-        let file = ruby(&format!("f(1,\n2)\ntext = <<END\n{}END\n", ":(\n".repeat(20_000)));
+        let file = ruby(&format!("f(1,\n2)\n__END__\n{}", ":(\n".repeat(20_000)));
         let start = Instant::now();
         assert_eq!(file.statements()[..3], [1, 3, 4]);
         assert!(start.elapsed() < Duration::from_secs(10));

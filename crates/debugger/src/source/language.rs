@@ -24,7 +24,7 @@ pub struct Language {
     /// How the file names of its runtimes start.
     pub runtimes: &'static [&'static str],
     pub blocks: Blocks,
-    /// Comments and strings.
+    /// Comments and strings. A group `before` is code that tells one apart, and `until` the word that ends a heredoc.
     pub noise: Pattern,
     /// The header of a function, whose first group, or the one called `name`, is its name.
     /// Without one, it is known as C's are.
@@ -116,7 +116,7 @@ pub static JAVA: Language = Language {
         pattern!(concat!(
             r"([^\s!-#%-/:-@\[-^`{-~]+)\s*(?:<[^()]*>)?",
             parameters!(),
-            r"\s*(?:(?:throws|where) [^()]+|async\*?|sync\*|:[^;]+)?\s*$"
+            r"\s*(?:(?:throws|where)\s[^()]+|async\*?|sync\*|:[^;]+)?\s*$"
         ))
     }),
     global: || {
@@ -152,7 +152,11 @@ pub static PHP: Language = Language {
     name: "php",
     extensions: &["php", "phtml"],
     runtimes: &["php"],
-    noise: || pattern!(r#"(?s)//[^\n]*|#[^\[\n][^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#),
+    noise: || {
+        pattern!(
+            r#"(?s)<<<[ \t]*["']?(?P<until>[A-Za-z0-9_]+)["']?|//[^\n]*|#[^\[\n][^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#
+        )
+    },
     header: Some(|| pattern!(r"(?-u:\b)function\s+&?([^\s(]+)\s*\(")),
     global: || pattern!(r"(?m-u)^const (\w+)"),
     ..OTHER
@@ -162,7 +166,11 @@ pub static RUBY: Language = Language {
     extensions: &["rb", "rake", "ru"],
     runtimes: &["ruby"],
     blocks: Blocks::Ended,
-    noise: || pattern!(r#"(?sm)^=begin.*?^=end|#[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#),
+    noise: || {
+        pattern!(
+            r#"(?sm)<<[-~]?["'`]?(?P<until>[A-Z_][A-Za-z0-9_]*|eo[a-z]+)["'`]?|^=begin.*?^=end|#[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#
+        )
+    },
     header: Some(|| {
         pattern!(r"^(?:[a-z_]+ )?def +(?:self(?:\.|::)|(?P<owner>[A-Za-z_][A-Za-z0-9_:]*)(?:\.|::))?(?P<name>[^\s(;]+)")
     }),

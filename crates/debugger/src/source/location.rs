@@ -40,6 +40,7 @@ impl Place {
 }
 
 fn is_name(text: &str) -> bool {
+    let text = pattern!(r"(?-u)\b(operator)(?:\(\)|\[\]|[-+*/%^&|~!=<>,]+)$").replace(text, "$1");
     !text.is_empty()
         && !text.starts_with(|c: char| c.is_ascii_digit())
         && text.replace("::", ".").chars().all(|c| c.is_alphanumeric() || "_.~$#?!".contains(c))
@@ -97,7 +98,7 @@ impl Sources {
         let location = location.trim();
         let forms = "Write file:12, file:text on the line, or a function's name.";
         let Some((file, what)) = split(location) else {
-            let name = location.trim_end_matches("()");
+            let name = if location.ends_with("operator()") { location } else { location.trim_end_matches("()") };
             return match self.known.first() {
                 Some(entry) if location.parse::<usize>().is_ok() => {
                     self.in_file(self.read(entry)?, location).map(Place::Source)

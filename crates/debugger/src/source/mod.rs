@@ -1,5 +1,6 @@
 //! The source files of one program: finding them, reading them once, and telling the project's from the rest.
 
+mod blank;
 mod branches;
 mod file;
 pub mod language;

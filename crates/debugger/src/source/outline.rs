@@ -1,7 +1,5 @@
 //! Where a file's functions are, from its text alone. It errs towards finding none: a caller can always give a line.
 
-use std::ops::Range;
-
 use super::branches::Branches;
 use super::language::{Blocks, Language};
 use crate::pattern;
@@ -23,32 +21,6 @@ const MAX_HEADER_BYTES: usize = 2000;
 /// Each function keeps a copy of its owners' names.
 const MAX_OWNER_BYTES: usize = 200;
 const MAX_NESTING: usize = 10_000;
-/// Each opening that is never closed is read to the end of the file. Past this many, the text is not code.
-pub const MAX_UNCLOSED: usize = 64;
-/// Ends a comment or a long string of any language.
-const CLOSERS: &str = "\n*/)\"#\n=end";
-
-/// The text with comments and the insides of strings blanked, byte for byte.
-pub fn blank(text: &str, language: &Language) -> String {
-    let (closed, mut blanked) = ([text, CLOSERS].concat(), String::with_capacity(text.len()));
-    let (mut at, mut unclosed) = (0, 0);
-    while let Some(found) = (language.noise)().captures_at(&closed, at) {
-        let Range { start, end } = found.get_match().range();
-        if start >= text.len() {
-            break;
-        }
-        if end > text.len() && unclosed < MAX_UNCLOSED {
-            (at, unclosed) = (text.ceil_char_boundary(start + 1), unclosed + 1);
-            continue;
-        }
-        let start = found.name("before").map_or(start, |before| before.end());
-        at = end.min(text.len());
-        blanked += &text[blanked.len()..start];
-        blanked.extend(text[start..at].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
-    }
-    blanked += &text[blanked.len()..];
-    blanked
-}
 
 pub fn functions(code: &str, language: &Language) -> Vec<Function> {
     match language.blocks {
@@ -95,7 +67,10 @@ fn indented(code: &str, language: &Language) -> Vec<Function> {
         }
         // These stand at the level of the block that they belong to.
         let is_inner = is_ended && pattern!(r"^(?:end$|rescue|ensure$|else$)").is_match(text);
-        let indent = line.len() - line.trim_start().len() + usize::from(is_inner);
+        // What follows the end of a long string may stand anywhere.
+        let goes_on =
+            text.starts_with(['%', ',', ')', '+']) || text.starts_with('.') && text.len() > 1 && text != "...";
+        let indent = if goes_on { usize::MAX } else { line.len() - line.trim_start().len() + usize::from(is_inner) };
         while let Some(closed) = open.pop_if(|block| (is_ended || brackets <= 0) && block.indent >= indent) {
             closed.function.into_iter().for_each(|function| found[function].end = last_code);
         }
@@ -145,7 +120,7 @@ fn braced(code: &str, language: &Language) -> Vec<Function> {
                         let mut names: Vec<String> =
                             receiver(text, at).into_iter().chain(path.split("::")).map(Into::into).collect();
                         let (name, named_at) =
-                            (names.pop().unwrap_or_default(), line - text[at..].matches('\n').count());
+                            (names.pop().unwrap_or_default().replace(' ', ""), line - text[at..].matches('\n').count());
                         let (owners, entry) = ([owners(&open), names].concat(), if is_c { line } else { named_at });
                         found.push(Function { name, owners, line: named_at, end: named_at, entry });
                         in_functions += 1;
@@ -197,11 +172,15 @@ fn function_name<'a>(header: &'a str, language: &Language) -> Option<(usize, &'a
         let is_other = ["new ", "record ", "extends ", "."].iter().any(|word| header[..name.start()].ends_with(word));
         let is_property = header[name.end()..].starts_with(" =");
         // Rust's `try` and PHP's `lock` come after a keyword of their own.
-        let is_declared =
-            ["fn ", "func ", "function ", "void "].iter().any(|word| header[..name.start()].ends_with(word));
+        let is_declared = ["fn ", "func ", "function ", "void ", "int ", "boolean "]
+            .iter()
+            .any(|word| header[..name.start()].ends_with(word));
         return (is_declared || is_name(&name) && (!is_other || is_property)).then_some((name.start(), name.as_str()));
     }
-    let calls = pattern!(r"(?-u)((?:\w+::)*~?\w+)\s*\(").captures_iter(header).filter_map(|call| call.get(1));
+    let calls = pattern!(
+        r"(?-u)\b__attribute__\s*\(\((?u:[^()]|\([^()]*\))*\)\)|\w+\s*\(\*|((?:\w+::)*(?:operator *(?:\(\)|\[\]|[-+*/%^&|~!=<>,]+)|~?\w+))\s*\("
+    );
+    let calls = calls.captures_iter(header).filter_map(|call| call.get(1));
     // An attribute's brackets are no lambda's and no array's.
     let is_value = |before: &str| before.rsplit("]]").next().is_some_and(|rest| rest.contains(['=', '[']));
     let is_keyword = |name: &str| {
@@ -209,7 +188,7 @@ fn function_name<'a>(header: &'a str, language: &Language) -> Option<(usize, &'a
             && !matches!(name, "lock" | "function" | "async" | "await" | "foreach")
     };
     let mut names = calls.filter(|name| !is_keyword(name.as_str()) && !is_value(&header[..name.start()]));
-    let is_type = pattern!(r"(?-u)\b(struct|class|enum|union)\s+\w*\s*$").is_match(header);
+    let is_type = pattern!(r"(?-u)\b(?:struct|class|enum|union)\s+\w*\s*(?:$|(?:final\s*)?:\s)").is_match(header);
     names.next().filter(|_| !is_type).map(|name| (name.start(), name.as_str()))
 }
 
@@ -225,6 +204,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
+    use super::super::blank::blank;
     use super::super::language::*;
     use super::*;
 
@@ -243,6 +223,30 @@ mod tests {
     fn cpp_definitions_are_told_from_calls_and_declarations() {
         let text = "#define M(x) {\nint d(int);\nnamespace n {\nstruct S { int m() const { if (x) { d(1); } } };\nint\nS::k(int a)\n{ // }\n}\n}\nint t[] = { f(1) };";
         assert_eq!(outline(text, &CPP), ["n.S.m 4-4", "n.S.k 6-8"]);
+    }
+
+    #[test]
+    fn operators_and_odd_declarators_have_their_names() {
+        let text = "struct A : B<int(int)> {\n bool operator == (A a) { if (f(a)) {} }\n int operator()(int n) {}\n};\n\
+            int A::operator[](int i) {}\nvoid (*find(int key))(void) {}\n__attribute__((weak, alias(\"b\"))) int c() {}";
+        assert_eq!(
+            outline(text, &CPP),
+            ["A.operator== 2-2", "A.operator() 3-3", "A.operator[] 5-5", "find 6-6", "c 7-7"]
+        );
+        let java = "class A {\n  int await() throws\n    E {\n  }\n}";
+        assert_eq!(outline(java, &JAVA), ["A.await 2-4"]);
+    }
+
+    #[test]
+    fn long_strings_end_no_function() {
+        let ruby = "class C\n  def a\n    f(<<-ONE, <<~'TWO', '#') # <<NO\ndef no\nONE more\n    ONE\nit's\r\n    TWO\r\n    x <<BITS\n  end\n  def b = 1\nend";
+        assert_eq!(outline(ruby, &RUBY), ["C.a 2-10", "C.b 11-11"]);
+        let ruby = "class C\n  class_eval <<-CODE, __FILE__, __LINE__ + 1\n    def a\n    end\n  CODE\nend";
+        assert_eq!(outline(ruby, &RUBY), ["C.a 3-4"]);
+        let php = "<?php\nfunction a() {\n  f(<<<'END'\nit's {\nENDING\n  END);\n}\nfunction b() { return ''; }";
+        assert_eq!(outline(php, &PHP), ["a 2-7", "b 8-8"]);
+        let python = "class C:\n    def a(self):\n        x = '''\n''' % 1\n        return x\n    def b(self): ...\n";
+        assert_eq!(outline(python, &PYTHON), ["C.a 2-5", "C.b 6-6"]);
     }
 
     #[test]
@@ -288,7 +292,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn any_text_gives_ranges_inside_the_file(parts in prop::collection::vec(r##"def |fn |func |function |=>|end|f|[(){}\[\];:"'#é\\ ]|\n|/\*|\*/|\n#if 0\n|\n#if|\n#else|\n#endif"##, 0..60)) {
+        fn any_text_gives_ranges_inside_the_file(parts in prop::collection::vec(r##"def |fn |func |function |=>|end|f|[(){}\[\];:"'#é\\ ]|\n|/\*|\*/|<<<?A|\nA\n|operator|\n#if 0\n|\n#if|\n#else|\n#endif"##, 0..60)) {
             let text = parts.concat();
             for language in ALL {
                 let code = blank(&text, language);

@@ -10,6 +10,7 @@ use host::{RealPath, lock};
 
 use super::language::Blocks;
 use super::{SourceFile, Sources};
+use crate::pattern;
 use crate::target::unchanged::identity;
 
 /// Fewer files than this are not worth a thread.
@@ -120,10 +121,12 @@ impl Sources {
             let line = &text[text[..at].rfind('\n').map_or(0, |end| end + 1)..];
             header.is_none_or(|header| header().is_match(line.lines().next().unwrap_or_default().trim()))
         };
+        // An operator may be written with a space before its sign.
+        let opening = if pattern!(r"^operator[^A-Za-z0-9_]").is_match(word) { "operator" } else { word };
         ask_each(&self.own_files(entry_only), |path| {
             let text = read_text(path).ok()?;
             // A line of any length is not searched again for each mention.
-            let mut found = mentions(&text, word).enumerate();
+            let mut found = mentions(&text, opening).enumerate();
             found.any(|(count, at)| count >= MOST_TRIED_MENTIONS || may_define(&text, at)).then_some(())?;
             let file = SourceFile::read(&path.real_path().unwrap_or_else(|_| path.clone()), language).ok()?;
             file.functions.iter().any(|function| function.name == word).then(|| Arc::new(file))

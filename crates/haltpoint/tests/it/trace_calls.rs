@@ -224,3 +224,19 @@ fn each_listed_choice_of_a_function_means_its_calls() {
         assert_has(replies, &["returned 2", "returned 3", "returned 4"]);
     }
 }
+
+#[test]
+fn an_operator_is_traced_by_its_name() {
+    let text = "struct Box {\n  int size;\n  bool operator < (const Box &other) const {\n    int gap = other.size - size;\n    return gap > 0;\n  }\n\
+        int operator()(int times) const {\n    return size * times;\n  }\n};\n\
+        int main() {\n  Box a{2}, b{7};\n  return (a < b) + a(3) - 7;\n}\n";
+    let project = Project::with(&[("main.cpp", text)]);
+    for adapter in native_adapters() {
+        let mut client = project.serve_text();
+        let mut trace = |at: &str| client.text("trace", json!({ "program": "main.cpp", "at": at, "adapter": adapter }));
+        assert_has(trace("operator<"), &["1 call", "gap=5", "returned true"]);
+        assert_has(trace("Box::operator()"), &["1 call", "times=3", "returned 6"]);
+        let start = json!({ "program": "main.cpp", "breakpoints": ["operator()"], "adapter": adapter });
+        assert_has(client.text("start_debugging", start), &["main.cpp:8 in Box::operator() "]);
+    }
+}
