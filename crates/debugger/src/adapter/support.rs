@@ -30,6 +30,7 @@ const FILES: &[(&str, &str)] = embedded![
     "native/haltpoint_lldb_rounds.py",
     "native/haltpoint_gdb_log.py",
     "native/haltpoint_gdb_repeat.py",
+    "native/haltpoint_gdb_prologue.py",
     "native/haltpoint_gdb_rounds.py",
     "native/haltpoint_captures.py",
     "native/haltpoint_lldb_captures.py",

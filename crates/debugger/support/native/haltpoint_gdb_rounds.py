@@ -12,6 +12,7 @@ from typing import Any
 
 import gdb
 from haltpoint_gdb_lines import BRANCH, Point, is_inlined
+from haltpoint_gdb_prologue import StandIn, owners, prologue_end
 
 # The breakpoints whose latest hit was a round.
 passed: set[int] = set()
@@ -56,6 +57,7 @@ class OnceACall(Point):
         super().__init__(**place)
         self.line = place.get("line")
         self.entries: dict[int, Entry | None] = {}
+        self.stand_ins: dict[int, StandIn | None] = {}
         selected = gdb.selected_thread()
         if selected and selected.is_stopped():
             self.pass_calls_under_way(selected)
@@ -79,8 +81,18 @@ class OnceACall(Point):
                         entry.inside.add(thread.global_num)
                 selected.switch()
 
+    def is_early(self, address: int) -> bool:
+        if address not in self.stand_ins:
+            self.stand_ins[address] = None
+            with contextlib.suppress(RuntimeError):
+                end = prologue_end(gdb.newest_frame())
+                self.stand_ins[address] = StandIn(self, address, end) if end else None
+        return self.stand_ins[address] is not None
+
     def is_round(self, address: int) -> bool:
-        """Call once at each hit."""
+        """Whether this hit is not the call's own. Call once at each."""
+        if self.is_early(address):
+            return True
         if not (entry := self.entry(address)):
             return False
         thread = gdb.selected_thread().global_num
@@ -93,11 +105,12 @@ class OnceACall(Point):
 def drop_rounds(message: Any) -> None:
     """gdb lists a breakpoint that a step ends at, even one that would not have stopped."""
     if message.get("event") == "stopped" and (numbers := message["body"].get("hitBreakpointIds")):
-        message["body"]["hitBreakpointIds"] = [number for number in numbers if number not in passed]
+        known = dict.fromkeys(owners.get(number, number) for number in numbers)
+        message["body"]["hitBreakpointIds"] = [number for number in known if number not in passed]
 
 
 def remove_entries(point: gdb.Breakpoint) -> None:
-    for entry in filter(None, getattr(point, "entries", {}).values()):
+    for entry in filter(None, [*getattr(point, "entries", {}).values(), *getattr(point, "stand_ins", {}).values()]):
         gdb.post_event(entry.remove)  # gdb may be going through its breakpoints.
 
 

@@ -159,3 +159,26 @@ fn a_trace_counts_inlined_calls_and_sees_what_a_last_line_changes() {
     let reply = built(MIXED, "-O0").serve_text().text("trace", json!({ "program": "./main", "at": "update" }));
     assert!(reply.contains("own->name=\"zbc\"") && !reply.contains("Optimised"), "{reply}");
 }
+
+#[test]
+fn one_optimised_function_does_not_make_garbage_of_the_arguments_of_the_others() {
+    let text = "#pragma GCC push_options\n#pragma GCC optimize(\"O2\")\n\
+        int quick(int n) { int sum = 0; for (int i = 0; i < n; i++) sum = sum * 3 + i; return sum; }\n#pragma GCC pop_options\n\
+        template <class T> T twice(T value) {\n  T result = value * 2;\n  return result;\n}\n\
+        int drain(int left) {\n  while (1) {\n    if (--left < 0) return left;\n  }\n}\n\
+        int main() {\n  for (int i = 1; i < 400; i++) twice(i);\n  twice(7L);\n  drain(3);\n  drain(2);\n  return quick(1);\n}\n";
+    let project = Project::with(&[("main.cpp", text)]);
+    project.run("c++", &["-g", "-fvar-tracking", "-o", "mixed", "main.cpp"]);
+    for adapter in native_adapters() {
+        let mut client = project.serve_text();
+        let mut trace = |at: &str, when: Option<&str>| {
+            client.text("trace", json!({ "program": "./mixed", "at": at, "when": when, "adapter": adapter }))
+        };
+        assert_has(trace("twice", Some("value == 7")), &["2 of 400 calls", "twice(value=7) returned 14"]);
+        assert_has(trace("drain", None), &["2 calls", "drain(left=3)", "drain(left=2)"]);
+        let breakpoints = json!([{ "at": "twice", "condition": "value % 100 == 7" }]);
+        let start = json!({ "program": "./mixed", "breakpoints": breakpoints, "adapter": adapter });
+        assert_has(client.text("start_debugging", start), &["breakpoint 1", "value = 7\n"]);
+        assert_has(client.text("resume", json!({})), &["breakpoint 1", "value = 107"]);
+    }
+}
