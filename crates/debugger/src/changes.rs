@@ -1,5 +1,7 @@
 //! Narrows the change of a long value to the parts that differ, so that `self.total=11` stands for all of `self`.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use toolkit::text::{split_list, split_outside};
 
@@ -63,13 +65,20 @@ fn stated_length(item: &str) -> Option<&str> {
 
 /// Whether two readings show a difference. The same value may be cut at another place in each.
 fn differ(old: &str, new: &str) -> bool {
+    let entries = split_outside(old, ": ").zip(split_outside(new, ": ")).filter(|(old, new)| old.0 == new.0);
+    let (old, new) = entries.map_or((old, new), |(old, new)| (old.1, new.1));
     let Some(((opening, before), (same_opening, after))) = parts(old).zip(parts(new)).filter(|_| old != new) else {
         return old != new;
     };
-    let mut shown = before.iter().zip(&after).take_while(|(old, new)| **old != CUT && **new != CUT);
+    let is_cut = |item: &str| item == CUT || stated_length(item).is_some();
+    let mut shown = before.iter().zip(&after).take_while(|(old, new)| !is_cut(old) && !is_cut(new));
+    let length = |items: &[&str]| match items.last() {
+        Some(&CUT) => None,
+        last => Some(last.and_then(|last| stated_length(last)).map_or(items.len().to_string(), Into::into)),
+    };
     opening != same_opening
         || shown.any(|(old, new)| differ(old, new))
-        || before.len() != after.len() && ![&before, &after].iter().any(|items| items.last() == Some(&CUT))
+        || length(&before).zip(length(&after)).is_some_and(|(old, new)| old != new)
 }
 
 /// A long struct with only the fields that differ, for when those are too many to name one by one.
@@ -92,6 +101,19 @@ fn differing_fields(old: &str, new: &str) -> Option<String> {
     }
     let others = if fields.len() < after.len() { "…, " } else { "" };
     Some(format!("{opening}{others}{}}}", fields.join(", ")))
+}
+
+/// Leaves out a change that is another one seen through a chain of references, as `node.tree.size` is of `size`.
+pub fn drop_aliases(changes: &mut Vec<Change>, is_kept: impl Fn(&str) -> bool) {
+    let steps = |path: &str| path.matches(['.', '[', '>']).count();
+    let field = |path: &str| path.rsplit(['.', '>', '@']).next().unwrap_or_default().to_owned();
+    let mut nearest: HashMap<_, usize> = HashMap::new();
+    let key = |change: &Change| (field(&change.path), change.old.clone(), change.new.clone());
+    for change in changes.iter() {
+        let least = nearest.entry(key(change)).or_insert(usize::MAX);
+        *least = steps(&change.path).min(*least);
+    }
+    changes.retain(|change| is_kept(&change.path) || steps(&change.path) < nearest[&key(change)] + 2);
 }
 
 pub fn narrow(name: &str, old: Option<&str>, new: &str) -> Vec<Change> {
@@ -187,6 +209,14 @@ mod tests {
         assert_eq!(
             narrowed("0x10 {n: 1, far: 0x20 {a: 1, b: 2, …}, last: 3}", "0x10 {n: 1000000, far: 0x20 {a: 1, …}, …}"),
             ["x->n=1000000"]
+        );
+        assert_eq!(
+            narrowed("Cache(size=1000, links=Map({… 3 items}))", "Cache(size=2, links=Map({'d': 1, … 3 items}))"),
+            ["x.size=2"]
+        );
+        assert_eq!(
+            narrowed("Cache(size=1000, links={'d': Link(a=1, b=2, …)})", "Cache(size=2, links={'d': Link(a=1, …)})"),
+            ["x.size=2"]
         );
     }
 

@@ -79,7 +79,7 @@ impl Question {
             Place::Source(spot) => Ok(spot),
             Place::Symbol(name) => Err(Problem::new(
                 format!("No source of the project defines a function {name} that can be traced"),
-                "Give a function or method, as name, Type.name or file:name, or give file:line.",
+                "Give a function or method, as name or Type.name, or give file:line. For a library's, give file:name.",
             )),
         }
     }

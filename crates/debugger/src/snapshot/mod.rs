@@ -61,8 +61,10 @@ impl Session {
                 snapshot.stop = Some(seen.show(stop));
                 described?;
                 let is_next = |last: &Snapshot| last.stop == Some(earlier) && seen.stops > earlier;
-                if let Some(last) = seen.snapshot.as_ref().filter(|last| stop.reason == "step" && is_next(last)) {
-                    snapshot.mark_repeats(last, show);
+                match seen.snapshot.as_ref().filter(|last| is_next(last)) {
+                    Some(last) if stop.reason == "step" => snapshot.mark_repeats(last, show),
+                    Some(last) if stop.reason == "breakpoint" => snapshot.mark_same_outer_frames(last),
+                    _ => {}
                 }
                 seen.snapshot = Some(snapshot.clone());
             }

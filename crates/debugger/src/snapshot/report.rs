@@ -125,7 +125,7 @@ pub struct Snapshot {
     /// A step stayed in its frame, so the text leaves out the callers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_same_callers: bool,
-    /// A step went into or out of a call, and the frames past this one's caller are those of the last stop.
+    /// The frames past this one's caller are those of the last stop.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_same_outer_frames: bool,
     /// The last stop named all of a long list of other variables, so the text leaves it out.
@@ -160,7 +160,13 @@ impl Snapshot {
             let is_known = |name: &String| last.other_variables.contains(name) || last.variables.contains_key(name);
             self.has_same_names =
                 !self.names_only && self.other_variables.len() > FEW_NAMES && self.other_variables.iter().all(is_known);
-        } else if (self.pid, self.thread) == (last.pid, last.thread) {
+        } else {
+            self.mark_same_outer_frames(last);
+        }
+    }
+
+    pub(super) fn mark_same_outer_frames(&mut self, last: &Self) {
+        if (self.pid, self.thread) == (last.pid, last.thread) {
             let places = |frames: &[FrameReport]| frames.iter().map(|frame| (frame.place(), frame.repeats)).collect();
             let (outer, known): (Vec<_>, Vec<_>) =
                 (places(self.stack.get(2..).unwrap_or_default()), places(&last.stack));

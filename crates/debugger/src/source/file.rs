@@ -215,7 +215,10 @@ impl SourceFile {
         };
         match (function.line..=function.end).find(|at| self.mentions(*at, name)) {
             Some(first) if first == line => {
-                let in_body = self.code(line).split_once('{').is_some_and(|(header, _)| !has_word(header, name));
+                // The type around a function may open on its line too.
+                let code = self.code(line);
+                let own = code.find(&function.name).filter(|_| line == function.line).map_or(code, |at| &code[at..]);
+                let in_body = own.split_once('{').is_some_and(|(header, _)| !has_word(header, name));
                 (first > self.body_start(function) || in_body)
                     && (is_arriving || !self.is_loop(line))
                     && !self.code(line).starts_with("static")

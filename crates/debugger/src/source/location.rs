@@ -6,6 +6,7 @@ use std::sync::Arc;
 use host::{Problem, Result, paths};
 use toolkit::text;
 
+use super::language::PYTHON;
 use super::{Function, SourceFile, Sources};
 use crate::pattern;
 
@@ -136,10 +137,11 @@ impl Sources {
     fn defined(&self, name: &str) -> Result<Option<Spot>> {
         let word = name.rsplit([':', '.', '#']).next().unwrap_or(name);
         // A binary's first file is just one of its files.
-        for entry_only in
-            [true, false].into_iter().skip(usize::from(self.language.lists_its_files() && self.known.len() > 1))
-        {
-            let files = self.files_defining(word, entry_only);
+        let own = [true, false].into_iter().skip(usize::from(self.language.lists_its_files() && self.known.len() > 1));
+        // Other debuggers find a library's function by its qualified name themselves.
+        let installed = std::iter::once(()).filter(|_| self.language == &PYTHON && word != name);
+        for paths in own.map(|entry_only| self.own_files(entry_only)).chain(installed.map(|_| self.library_files())) {
+            let files = self.files_defining(word, &paths);
             let mut found: Vec<Spot> = files.iter().flat_map(|file| function_spots(file, name)).collect();
             // A TypeScript program does not run what a build has made of the same sources.
             if self.known.first().is_some_and(|entry| is_typescript(entry)) {
@@ -149,6 +151,7 @@ impl Sources {
                 found.retain(|spot| !is_built(&spot.file.path));
             }
             self.keep_compiled(&mut found, |spot| &spot.file.path);
+            self.keep_own_copy(&mut found);
             if !found.is_empty() {
                 // Whatever a reply may quote has its secrets learnt.
                 found.iter().take(MOST_LISTED).for_each(|spot| drop(self.read(&spot.file.path)));
@@ -156,6 +159,19 @@ impl Sources {
             }
         }
         Ok(None)
+    }
+
+    /// Where two versions of a program lie side by side, each has its own copy of a file.
+    fn keep_own_copy(&self, found: &mut Vec<Spot>) {
+        let Some(folder) = self.known.first().and_then(|entry| entry.parent()) else { return };
+        let tails: Vec<PathBuf> =
+            found.iter().filter_map(|spot| Some(spot.file.path.strip_prefix(folder).ok()?.into())).collect();
+        let has_program = |path: &Path, tail: &Path| {
+            let root = path.ancestors().nth(tail.components().count());
+            root.zip(self.known[0].file_name()).is_some_and(|(root, name)| root.join(name).is_file())
+        };
+        let is_copy = |path: &Path| tails.iter().any(|tail| path.ends_with(tail) && has_program(path, tail));
+        found.retain(|spot| spot.file.path.starts_with(folder) || !is_copy(&spot.file.path));
     }
 
     /// `what` is a line's number, a function's name, or text on a line.
@@ -253,7 +269,6 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::super::language::PYTHON;
     use super::*;
 
     fn project() -> (tempfile::TempDir, Sources) {

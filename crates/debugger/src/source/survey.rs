@@ -76,7 +76,7 @@ impl Sources {
     }
 
     /// The project's files in the program's language, or the entry file alone.
-    fn own_files(&self, entry_only: bool) -> Vec<PathBuf> {
+    pub(super) fn own_files(&self, entry_only: bool) -> Vec<PathBuf> {
         let mut paths: Vec<PathBuf> =
             self.known.iter().take(if entry_only { 1 } else { usize::MAX }).cloned().collect();
         paths.retain(|path| entry_only || self.is_project(path));
@@ -112,8 +112,12 @@ impl Sources {
             .filter(move |file| file.path != other.path)
     }
 
+    pub(super) fn library_files(&self) -> Vec<PathBuf> {
+        self.walk(&self.libraries, false).filter(|path| self.language.owns(path)).collect()
+    }
+
     /// The files with a function that is called `word`. Their secrets have not been learnt.
-    pub(super) fn files_defining(&self, word: &str, entry_only: bool) -> Vec<Arc<SourceFile>> {
+    pub(super) fn files_defining(&self, word: &str, paths: &[PathBuf]) -> Vec<Arc<SourceFile>> {
         let language = self.language;
         // Where a header opens its line, that line tells.
         let header = language.header.filter(|_| language.blocks != Blocks::Braces);
@@ -123,7 +127,7 @@ impl Sources {
         };
         // An operator may be written with a space before its sign.
         let opening = if pattern!(r"^operator[^A-Za-z0-9_]").is_match(word) { "operator" } else { word };
-        ask_each(&self.own_files(entry_only), |path| {
+        ask_each(paths, |path| {
             let text = read_text(path).ok()?;
             // A line of any length is not searched again for each mention.
             let mut found = mentions(&text, opening).enumerate();

@@ -18,6 +18,8 @@ unless defined?(::Haltpoint::Adapter)
 
     class << self
       attr_accessor :ui, :ids, :records, :failure, :kinds, :watches, :writes, :raised, :locations, :is_asked, :profiler
+      # The binding of the call that has just returned.
+      attr_accessor :left
 
       def show(value, depth = 3, start = 0, most = 20)
         inner = ->(item) { show(item, depth - 1) }
@@ -268,6 +270,7 @@ unless defined?(::Haltpoint::Adapter)
       def suspend(event, point = nil, **details)
         Haltpoint.is_asked = details[:bp]&.oneshot?
         @left = !details[:bp] && %i[return b_return].include?(event) ? [point.return_value] : nil
+        Haltpoint.left = @left && event == :return ? point.binding : nil
         super
       end
 

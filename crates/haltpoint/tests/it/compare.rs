@@ -68,3 +68,20 @@ fn runs_that_are_loosely_alike_give_the_path_that_only_one_takes_and_the_field_b
     let reply = project.serve_text().text("compare_runs", args);
     assert!(reply.len() < 800, "{reply}");
 }
+
+#[test]
+fn each_version_of_a_program_is_followed_in_its_own_copy_of_a_file() {
+    let (main, library) =
+        ("from rates import fee\nprint(fee(10))\n", "def fee(n):\n    part = n * 2\n    return part\n");
+    let changed = library.replace('2', "3");
+    let project = Project::with(&[
+        ("old/main.py", main),
+        ("old/rates.py", library),
+        ("new/main.py", main),
+        ("new/rates.py", &changed),
+    ]);
+    for at in ["fee", "old/rates.py:fee", "new/rates.py:fee"] {
+        let arguments = json!({ "program": "old/main.py", "other": { "program": "new/main.py" }, "at": at });
+        assert_has(project.serve_text().text("compare_runs", arguments), &["old/rates.py:2", "part: 20 vs 30"]);
+    }
+}

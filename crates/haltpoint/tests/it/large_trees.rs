@@ -15,7 +15,7 @@ fn a_baseline_that_was_stored_still_knows_its_program() {
     if has_debugpy() {
         assert_has(
             project.serve().text("debug_this_crash", verify),
-            &["the program has not changed", "self.name = None"],
+            &["the project has not changed", "self.name = None"],
         );
     }
 }

@@ -168,7 +168,7 @@ fn one_optimised_function_does_not_make_garbage_of_the_arguments_of_the_others()
         int drain(int left) {\n  while (1) {\n    if (--left < 0) return left;\n  }\n}\n\
         int main() {\n  for (int i = 1; i < 400; i++) twice(i);\n  twice(7L);\n  drain(3);\n  drain(2);\n  return quick(1);\n}\n";
     let project = Project::with(&[("main.cpp", text)]);
-    project.run("c++", &["-g", "-fvar-tracking", "-o", "mixed", "main.cpp"]);
+    project.run("c++", &["-g", "-o", "mixed", "main.cpp"]);
     for adapter in native_adapters() {
         let mut client = project.serve_text();
         let mut trace = |at: &str, when: Option<&str>| {

@@ -121,3 +121,15 @@ fn a_pause_lands_while_files_load() {
         client.call("resume", json!({ "timeoutMs": 50 }));
     }
 }
+
+#[test]
+fn a_methods_last_line_shows_what_it_changed_under_the_shortest_path() {
+    let text = "class Shelf\n  def initialize\n    @count = 5\n    @label = Struct.new(:name, :shelf).new('a label with a long name', self)\n  end\n\
+        \n  def take(n)\n    label = @label\n    @count -= n\n  end\nend\nShelf.new.take(2)\n";
+    if adapters(&["rdbg"]).is_empty() {
+        return;
+    }
+    let project = Project::with(&[("main.rb", text)]);
+    let reply = project.serve_text().text("trace", json!({ "program": "main.rb", "at": "take" }));
+    assert_has(reply, &["@count -= n  → @count=3\n"]);
+}

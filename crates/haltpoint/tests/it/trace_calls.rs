@@ -229,14 +229,40 @@ fn each_listed_choice_of_a_function_means_its_calls() {
 fn an_operator_is_traced_by_its_name() {
     let text = "struct Box {\n  int size;\n  bool operator < (const Box &other) const {\n    int gap = other.size - size;\n    return gap > 0;\n  }\n\
         int operator()(int times) const {\n    return size * times;\n  }\n};\n\
-        int main() {\n  Box a{2}, b{7};\n  return (a < b) + a(3) - 7;\n}\n";
+        struct Tag { int id; int operator+(int more) const { return id + more; } };\n\
+        int main() {\n  Box a{2}, b{7};\n  return (a < b) + a(3) - (Tag{3} + 4);\n}\n";
     let project = Project::with(&[("main.cpp", text)]);
     for adapter in native_adapters() {
         let mut client = project.serve_text();
         let mut trace = |at: &str| client.text("trace", json!({ "program": "main.cpp", "at": at, "adapter": adapter }));
         assert_has(trace("operator<"), &["1 call", "gap=5", "returned true"]);
         assert_has(trace("Box::operator()"), &["1 call", "times=3", "returned 6"]);
+        if adapter == "gdb" {
+            assert_has(trace("operator+"), &["more=4", "returned 7"]);
+        }
         let start = json!({ "program": "main.cpp", "breakpoints": ["operator()"], "adapter": adapter });
         assert_has(client.text("start_debugging", start), &["main.cpp:8 in Box::operator() "]);
     }
+}
+
+#[test]
+fn a_python_librarys_method_is_found_by_its_class() {
+    let project = Project::with(&[("main.py", "import textwrap\ntextwrap.TextWrapper(width=3).fill('ab cd')\n")]);
+    let reply = project.serve_text().text("trace", json!({ "program": "main.py", "at": "TextWrapper.fill" }));
+    assert_has(reply, &["textwrap.py:", "1 call", "text='ab cd'"]);
+}
+
+#[test]
+fn a_second_stop_at_a_breakpoint_does_not_repeat_the_outer_frames() {
+    let text = "def a(n):\n    return n\ndef b():\n    a(1)\n    a(2)\ndef c():\n    b()\nc()\n";
+    if !has_debugpy() {
+        return;
+    }
+    let project = Project::with(&[("main.py", text)]);
+    let mut client = project.serve_text();
+    assert_has(
+        client.text("start_debugging", json!({ "program": "main.py", "breakpoints": ["a"] })),
+        &["main.py:7 in c"],
+    );
+    assert_has(client.text("resume", json!({})), &["#1 main.py:5 in b\n… outer frames as before\n"]);
 }

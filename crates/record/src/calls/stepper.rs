@@ -245,7 +245,7 @@ impl<O: Observer> Stepper<'_, O> {
         Ok(Some(probe.evaluate(expression, None).await?).filter(|value| value != "void" && !value.starts_with('<')))
     }
 
-    /// What the last line of a call did through its pointer arguments, where the adapter saw them at the return.
+    /// What the last line of a call did, where the adapter saw it at the return. In native code, that is through pointers.
     async fn last_changes(&self, probe: &mut Probe<'_>, done: &Active) -> Result<Changes> {
         let code = self.sites[done.call.1].spot.file.code(done.line);
         let has_run_line = done.step.is_some() && !done.is_skipped && !code.starts_with('}');
@@ -256,6 +256,13 @@ impl<O: Observer> Stepper<'_, O> {
             probe.evaluate(&Variables::default().set("expression", expression).text(template), None).await
         };
         let mut changes = Changes::new();
+        if !self.run.program.language.has_unset_locals {
+            for (name, old) in &done.values {
+                let value = left(name).await?;
+                changes.extend((value != *old && !value.starts_with("<error")).then(|| (name.clone(), value)));
+            }
+            return Ok(changes);
+        }
         for (name, old) in done.values.iter().filter(|(_, value)| value.starts_with("0x") && value.contains(' ')) {
             let value = left(name).await?;
             changes.extend((value != *old && head(&value) == head(old)).then(|| (name.clone(), value)));

@@ -194,20 +194,26 @@ impl Observer for Stories {
         }
         let Some(story) = self.active.get_mut(&call) else { return };
         let site @ (_, shape) = &self.sites[story.site];
+        let mut parts = Vec::new();
         for (name, value) in changes.into_iter().filter(|(_, value)| !value.starts_with("<error: Name")) {
             let is_garbage = |step: &Step| !story.values.contains_key(&name) && is_unwritten(&site.0, &name, step.line);
-            if let Some(step) = story.step.as_mut().filter(|step| !is_garbage(step)) {
+            if let Some(step) = story.step.as_ref().filter(|step| !is_garbage(step)) {
                 // While a line waits, other tasks and threads run.
                 let (code, root) =
                     (site.0.spot.file.code(step.line), name.split(['.', '[']).next().unwrap_or_default());
                 let is_elsewhere = !code.contains(root)
                     && debugger::pattern!(r"(?-u)\b(await|yield|sleep|join|wait|acquire|lock)\b").is_match(code);
                 let narrowed = changes::narrow_write(&name, story.values.get(&name).map(String::as_str), &value);
-                step.changed.extend(narrowed.into_iter().map(|Change { path, new, .. }| {
-                    (if is_elsewhere { format!("(meanwhile) {path}") } else { path }, new)
-                }));
+                let mark = if is_elsewhere { "(meanwhile) " } else { "" };
+                parts.extend(narrowed.into_iter().map(|part| Change { path: format!("{mark}{}", part.path), ..part }));
             }
             story.values.insert(name, value);
+        }
+        if let Some(step) = &mut story.step {
+            // What the line itself names may be a second variable.
+            let code = site.0.spot.file.code(step.line);
+            changes::drop_aliases(&mut parts, |path| code.contains(path));
+            step.changed.extend(parts.into_iter().map(|part| (part.path, part.new)));
         }
         match event {
             Event::Begin { .. } => {}

@@ -6,6 +6,7 @@ mod sequence;
 mod values;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use debugger::target::Target;
@@ -108,6 +109,19 @@ impl Report for Comparison {
     }
 }
 
+/// A file in the folder of one version stands for its copy in that of the other.
+fn move_locations(locations: &mut [String], from: &str, to: &str, call: &Call) {
+    let (from, to) = (Path::new(from), Path::new(to));
+    let moved = |location: &str| {
+        let (file, place) = location.split_once(':').filter(|_| from.file_name() == to.file_name())?;
+        let copy = to.parent()?.join(Path::new(file).strip_prefix(from.parent()?).ok()?);
+        call.existing(&copy.to_string_lossy()).map(|_| format!("{}:{place}", copy.display()))
+    };
+    for location in locations {
+        *location = moved(location).unwrap_or(std::mem::take(location));
+    }
+}
+
 impl Tool for CompareRuns {
     const NAME: &str = "compare_runs";
     const DESCRIPTION: &str = "Run a good and a bad input (other) and get the first value and branch where they part, in the function or at the line `at`.";
@@ -130,7 +144,7 @@ impl Tool for CompareRuns {
         (second.program, second.args) = (other.program.or(second.program), other.args.unwrap_or(second.args));
         (second.stdin, second.test_name) = (other.stdin.or(second.stdin), other.test_name.or(second.test_name));
 
-        let question = Question {
+        let mut question = Question {
             locations: at.iter().flat_map(|at| at.lines()).map(Into::into).collect(),
             show,
             ..Question::default()
@@ -141,12 +155,13 @@ impl Tool for CompareRuns {
             target.program.as_ref().zip(second.program.as_ref()).filter(|(first, second)| first != second)
         {
             for location in &mut other_question.locations {
-                if let Some((_, place)) =
-                    location.split_once(':').filter(|(file, _)| std::path::Path::new(first).ends_with(file))
+                if let Some((_, place)) = location.split_once(':').filter(|(file, _)| Path::new(first).ends_with(file))
                 {
                     *location = format!("{second}:{place}");
                 }
             }
+            move_locations(&mut question.locations, second, first, call);
+            move_locations(&mut other_question.locations, first, second, call);
         }
         let (first, first_run) = record(target, &question, call, timeout_ms).await?;
         let (other, other_run) = record(second, &other_question, call, timeout_ms).await?;

@@ -211,7 +211,7 @@ pub fn judge_failure(
     diagnosis: &Diagnosis,
     wires: Option<&Tripwires>,
 ) -> Option<Verification> {
-    let unchanged = if inputs.has_program_of(old) { "; the program has not changed" } else { "" };
+    let unchanged = if inputs.has_program_of(old) { "; the project has not changed" } else { "" };
     let is_elsewhere = old.statement != new.statement && wires.is_some_and(|wires| wires.has_old_statement);
     Some(match (&evidence.failure, diagnosis.classification.category) {
         (Failure::Exited(exit), Category::NoCrash) if exit.is_success() => return None,
@@ -260,7 +260,7 @@ impl CleanRun<'_> {
                 "it exited 0, but with other inputs than the crash had".into()
             }
             _ if self.inputs.has_program_of(old) => {
-                "it exited 0, but the program has not changed, so the crash is flaky or the binary is stale".into()
+                "it exited 0, but the project has not changed: the crash is flaky, the binary is stale or the fix is in a library".into()
             }
             _ if old.had_sanitized_binary() && !self.program.has_sanitizer => {
                 "it exited 0, but this build lacks the sanitizer that saw the error".into()
