@@ -109,13 +109,15 @@ function install(load, ownName, mailbox) {
     exit: () => (haltsOnExit ? haltAtExit() : watches.size > 0 && look() && haltAtWrite()),
   });
 
-  // Node lists no timers, but V8 can search the heap for them. That stops the program for as long as the heap is large.
-  const MAX_SEARCHED_HEAP = 100e6;
-  const timer = setInterval(() => {}, 1e9);
-  clearInterval(timer);
-  const timerKind = () => load('v8').getHeapStatistics().used_heap_size < MAX_SEARCHED_HEAP && timer.constructor.prototype;
-  function timerCallbacks(timers) {
-    return [...new Set(timers.filter((own) => !own._destroyed && own.hasRef()).map((own) => own._onTimeout))].slice(0, 16);
+  /** `lists` is Node's own: for each duration, a ring of timers. */
+  function timerCallbacks(lists) {
+    const callbacks = new Set();
+    for (const list of Object.values(lists)) {
+      for (let timer = list._idleNext; timer && timer !== list && callbacks.size < 16; timer = timer._idleNext) {
+        if (timer.hasRef()) callbacks.add(timer._onTimeout);
+      }
+    }
+    return [...callbacks];
   }
 
   function waitingFor() {
@@ -145,7 +147,7 @@ function install(load, ownName, mailbox) {
   // It is a function, since test runners copy the objects that they find on `process`.
   const agent = Object.assign(() => {}, {
     show, failure, reach, slot, attempt, record, keep, fail, describeThrow, locals, look, watch, waitingFor, remove,
-    timerKind, timerCallbacks,
+    clearInterval, timerCallbacks,
     insert: inserter(),
     isLive: (id) => !removed.has(id),
     retire: (id) => void removed.add(id),

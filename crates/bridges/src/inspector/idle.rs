@@ -28,18 +28,17 @@ impl Session {
 
     /// Where the callbacks of the pending timers are, the project's first.
     async fn timer_places(&mut self) -> Option<Vec<String>> {
-        let kind =
-            self.ask_in_group("Runtime.evaluate", json!({ "expression": format!("{AGENT}.timerKind()") })).await?;
-        let search = json!({ "prototypeObjectId": kind["result"].get("objectId")? });
-        let timers = self.ask_in_group("Runtime.queryObjects", search).await?;
-        let (method, params) = agent_call("timerCallbacks", &[&timers["objects"]]);
+        // Node exports no list of its timers, but the function that clears one has it in scope.
+        let clear = json!({ "expression": format!("{AGENT}.clearInterval") });
+        let scopes =
+            self.property(&self.ask_in_group("Runtime.evaluate", clear).await?["result"], "[[Scopes]]").await?;
+        let lists = self.property(&self.property(&scopes, "0").await?, "timerListMap").await?;
+        let (method, params) = agent_call("timerCallbacks", &[&lists]);
         let callbacks = self.properties(&self.ask_in_group(method, params).await?["result"]).await?;
         let mut frames = Vec::new();
         for callback in items(&callbacks["result"]).iter().filter(|one| one["value"]["type"] == "function") {
-            let own = self.properties(&callback["value"]).await?;
-            if let Some(at) = items(&own["internalProperties"]).iter().find(|one| one["name"] == "[[FunctionLocation]]")
-            {
-                frames.push(self.frame("", &Location::of(&at["value"]["value"])).await);
+            if let Some(at) = self.property(&callback["value"], "[[FunctionLocation]]").await {
+                frames.push(self.frame("", &Location::of(&at["value"])).await);
             }
         }
         frames.sort_by_key(|frame| (!frame.is_project(), frame.path.clone(), frame.at));
@@ -54,6 +53,12 @@ impl Session {
     async fn ask_in_group(&self, method: &str, mut params: Value) -> Option<Value> {
         params["objectGroup"] = GROUP.into();
         self.wire.call(method, params).await.ok()
+    }
+
+    async fn property(&self, object: &Value, name: &str) -> Option<Value> {
+        let all = self.properties(object).await?;
+        let mut both = items(&all["result"]).iter().chain(items(&all["internalProperties"]));
+        both.find(|one| one["name"] == name).map(|one| one["value"].clone())
     }
 
     async fn properties(&self, object: &Value) -> Option<Value> {

@@ -81,7 +81,7 @@ impl Run {
         }
         let is_breakpoint = event.reason.ends_with("breakpoint");
         let told = self.has_told(event, stop).await?;
-        let here: Vec<Wanted> = lock(&self.breakpoints)
+        let mut here: Vec<Wanted> = lock(&self.breakpoints)
             .all
             .iter()
             .filter(|wanted| {
@@ -89,6 +89,10 @@ impl Run {
             })
             .cloned()
             .collect();
+        // One of the debugger's own can lie further along the line of a caller's.
+        if owners.is_empty() && !here.is_empty() && self.is_own_breakpoint(event, stop).await? {
+            here.clear();
+        }
         self.note_frameless_calls(stop, &owners, &here);
         self.note_heat(event, stop, &owners, &here);
         if !owners.is_empty() && self.is_repeat(stop).await? {

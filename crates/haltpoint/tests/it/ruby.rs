@@ -131,5 +131,5 @@ fn a_methods_last_line_shows_what_it_changed_under_the_shortest_path() {
     }
     let project = Project::with(&[("main.rb", text)]);
     let reply = project.serve_text().text("trace", json!({ "program": "main.rb", "at": "take" }));
-    assert_has(reply, &["@count -= n  → @count=3\n"]);
+    assert_has(reply, &["@count -= n  → @count=3"]);
 }

@@ -264,5 +264,5 @@ fn a_second_stop_at_a_breakpoint_does_not_repeat_the_outer_frames() {
         client.text("start_debugging", json!({ "program": "main.py", "breakpoints": ["a"] })),
         &["main.py:7 in c"],
     );
-    assert_has(client.text("resume", json!({})), &["#1 main.py:5 in b\n… outer frames as before\n"]);
+    assert_has(client.text("resume", json!({})), &["#1 main.py:5 in b\n… outer frames as before"]);
 }

@@ -315,7 +315,11 @@ fn each_window_is_its_projects_and_may_close(project: &Project, person: &mut Per
     person.opens(&debuggers::workspace(project));
     let mut others_agent = agent_in(project, &other);
     debuggers::each_folder_has_its_own_sessions_and_switch(project, person, &mut others_agent);
-    person.debugs_to(6);
+    // Which configuration F5 starts here depends on the order in which the window read them.
+    person.act(json!(["probe", "show", "score.js", 6]));
+    person.act(json!(["press", "F9"]));
+    person.act(json!(["probe", "launchInFirstFolder", "Score"]));
+    person.sees_stop_at(6);
     for (agent, line) in [(&mut others_agent, 6), (&mut *agent, 8)] {
         let status = stop(agent);
         assert_eq!((&status["line"], list(&status["sessions"]).len()), (&json!(line), 1), "{status}");

@@ -51,6 +51,7 @@ const actions = {
   hasFolder: () => folder !== undefined,
   isDebugging: () => sessions.size > 0,
   // From the workspace's own file, so it has no folder.
+  launchInFirstFolder: (name) => vscode.debug.startDebugging(vscode.workspace.workspaceFolders[0], name),
   launch(name) {
     const { configurations } = vscode.workspace.getConfiguration('launch');
     return vscode.debug.startDebugging(undefined, configurations.find((own) => own.name === name));
