@@ -109,7 +109,7 @@ pub async fn record(
         )
     })?;
     let note = format!(
-        "This debugger has no watches, so {} was stepped. Changes outside its calls are not seen.",
+        "This debugger has no watches, so {} was stepped. Changes outside its calls are not seen, and a callee's show at the line that called it.",
         function.name
     );
     let columns = std::iter::once(expression.into()).chain(site.expressions()).collect();

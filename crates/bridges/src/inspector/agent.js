@@ -166,8 +166,10 @@ function install(load, ownName, mailbox) {
     },
     keptValue(at, code) {
       const { self, scopes } = failed.frames[at];
-      const withs = scopes.map((_, index) => `with (arguments[1][${index}])`).reverse().join(' ');
-      return new Function(`${withs} return eval(arguments[0])`).call(self, code, scopes);
+      const withs = scopes.map((_, index) => `with (arguments[0][${index}])`).reverse().join(' ');
+      // Only in strict code is a missing `this` not the global object.
+      const reader = new Function(`${withs} return function () { 'use strict'; return eval(arguments[0]) }`);
+      return reader(scopes).call(self, code);
     },
     takeWrites: () => (look(), writes.splice(0)),
     unwatch,

@@ -114,15 +114,6 @@ function previewer(load, ownName) {
     if (Array.isArray(value)) return list('[', ']', value.length, member);
     const name = classOf(value);
     if (types.isTypedArray(value)) return list(`${name} [`, ']', lengthOf.call(value), member);
-    if (types.isMap(value)) {
-      const entry = (_, [key, item]) => `${inner(key)}: ${inner(item)}`;
-      const size = Reflect.get(Map.prototype, 'size', value);
-      return list(`${name} {`, '}', size, entry, Map.prototype.entries.call(value));
-    }
-    if (types.isSet(value)) {
-      const size = Reflect.get(Set.prototype, 'size', value);
-      return list(`${name} {`, '}', size, (_, item) => inner(item), Set.prototype.values.call(value));
-    }
     if (types.isDate(value)) return `Date ${new Date(Date.prototype.getTime.call(value)).toJSON() ?? 'invalid'}`;
     if (types.isRegExp(value)) return oneLine(`/${Reflect.get(RegExp.prototype, 'source', value)}/`);
     if (types.isPromise(value)) {
@@ -132,15 +123,24 @@ function previewer(load, ownName) {
       return `Promise {${status}${result}}`;
     }
     const names = keys(value);
-    const hidden = hasPrivateFields(parent(value)) && depth > 0 ? [...hiddenFields(value)] : [];
+    const hasHidden = hasPrivateFields(parent(value));
+    const hidden = hasHidden && depth > 0 ? [...hiddenFields(value)] : [];
+    if (hasHidden && depth <= 0) return `${name} {…}`;
+    // A class that extends a collection may keep what it holds in fields of its own.
+    const kind = (types.isMap(value) && Map) || (types.isSet(value) && Set);
+    const size = kind ? Reflect.get(kind.prototype, 'size', value) : 0;
+    const entries = kind ? kind.prototype.entries.call(value) : undefined;
     const isError = types.isNativeError(value) && typeof field(value, 'message') === 'string';
     const title = isError ? `${error(value)[0]}(${scalar(error(value)[1])})` : name.replace(/^Object$/, '');
     if (isError && names.length === 0) return title;
-    return list(title ? `${title} {` : '{', '}', names.length + hidden.length, (at) => {
+    const item = (index, entry) => {
+      if (entry) return kind === Map ? `${inner(entry[0])}: ${inner(entry[1])}` : inner(entry[0]);
+      const at = index - size;
       const key = names[at] ?? hidden[at - names.length][0];
       state.room -= key.length + 2;
       return `${label(key)}: ${at < names.length ? member(key) : inner(hidden[at - names.length][1])}`;
-    });
+    };
+    return list(title ? `${title} {` : '{', '}', size + names.length + hidden.length, item, entries);
   }
 
   const failure = (thrown) => `<error: ${error(thrown).join(': ')}>`;

@@ -34,7 +34,7 @@ pub enum Move {
 pub struct Args {
     /// Needed when several debug sessions are open.
     pub session_id: Option<String>,
-    /// Default continue. restart builds again and keeps the breakpoints.
+    /// Default continue. into skips libraries. restart builds again and keeps the breakpoints.
     #[serde(default)]
     pub action: Move,
     /// Run to this location.

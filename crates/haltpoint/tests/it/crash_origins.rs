@@ -331,3 +331,19 @@ fn heap_damage_in_a_large_file_is_not_put_down_to_lines_that_merely_come_first()
         assert!(reply["notes"].is_null(), "{reply}");
     }
 }
+
+#[test]
+fn a_test_that_the_compiler_dropped_is_not_said_to_have_run() {
+    let text = "public class Main {\n    static int check(int n) {\n        if (n < 0) throw new IllegalStateException();\n        return n;\n    }\n\
+        public static void main(String[] args) { check(-1); }\n}\n";
+    if adapters(&["java"]).is_empty() {
+        return;
+    }
+    let project = Project::with(&[("Main.java", text)]);
+    let mut client = project.serve();
+    let crash = client.call("debug_this_crash", json!({ "program": "Main.java" }));
+    project.write("Main.java", &text.replace("n < 0", "false"));
+    let workflow = json!({ "baseline": crash["diagnosis"]["verificationBaseline"] });
+    let reply = client.call("debug_this_crash", json!({ "program": "Main.java", "workflow": workflow }));
+    assert_has(&reply["verification"], &["check was entered"]);
+}

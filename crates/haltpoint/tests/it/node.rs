@@ -396,3 +396,14 @@ fn a_breakpoint_in_an_unused_function_stops_in_no_other() {
         }
     }
 }
+
+#[test]
+fn what_a_class_keeps_in_private_fields_can_be_read_from_outside_it() {
+    let text = "'use strict';\nclass Recent extends Map { #kept = ['a']; all() { return this.#kept; } }\n\
+        function main() {\n  const recent = new Recent([[1, 2]]);\n  throw new Error(recent.all()[0]);\n}\nmain();\n";
+    let project = Project::with(&[("main.js", text)]);
+    let mut client = project.serve();
+    client.call("start_debugging", json!({ "program": "main.js" }));
+    let values = ["recent", "recent.#kept[0]", "this"].map(|expression| client.value(expression));
+    assert_eq!(values, [r#"Recent {1: 2, #kept: ["a"]}"#, r#""a""#, "undefined"]);
+}

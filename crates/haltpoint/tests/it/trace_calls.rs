@@ -266,3 +266,13 @@ fn a_second_stop_at_a_breakpoint_does_not_repeat_the_outer_frames() {
     );
     assert_has(client.text("resume", json!({})), &["#1 main.py:5 in b\n… outer frames as before"]);
 }
+
+#[test]
+fn an_expression_that_fails_throughout_a_call_says_why() {
+    let project =
+        Project::with(&[("main.py", "def first(items):\n    size = len(items)\n    return size\nfirst([])\n")]);
+    let arguments = json!({ "program": "main.py", "at": "first", "show": ["items[0]", "abs(size)"] });
+    let reply = project.serve_text().text("trace", arguments);
+    assert_has(&reply, &["items[0]=<error: IndexError", "abs(size)=0"]);
+    assert!(!reply.contains("abs(size)=<"), "{reply}");
+}

@@ -23,6 +23,8 @@ struct Story {
     /// The line that is running.
     step: Option<Step>,
     folder: Folder,
+    /// The expressions in `show` that have failed at every line so far.
+    unread: Changes,
 }
 
 pub struct Stories {
@@ -71,7 +73,12 @@ impl Stories {
             false => !is_local(name) && !is_unused(name),
         };
         report.arguments = changes.iter().filter(is_argument).cloned().collect();
+        // A plain name that fails is a local of a branch that this call did not take.
+        let is_unread = |(name, value): &&(String, String)| {
+            value.starts_with("<error") && name.contains(['(', '[']) && !site.unasked.contains(name)
+        };
         let story = Story {
+            unread: changes.iter().filter(is_unread).cloned().collect(),
             report,
             site: index,
             rank: self.followed,
@@ -85,7 +92,8 @@ impl Stories {
 
     fn end(&mut self, mut story: Story) {
         story.close_step(&self.sites[story.site]);
-        let Story { mut report, rank, folder, site, .. } = story;
+        let Story { mut report, rank, folder, site, unread, .. } = story;
+        report.arguments.extend(unread.into_iter().filter(|_| !report.is_cut));
         (report.steps, report.site) = (folder.finish(), site);
         let key = |kind: usize, report: &CallReport| match kind {
             0 => Some(report.call),
@@ -194,6 +202,7 @@ impl Observer for Stories {
         }
         let Some(story) = self.active.get_mut(&call) else { return };
         let site @ (_, shape) = &self.sites[story.site];
+        story.unread.retain(|(own, _)| changes.iter().all(|(name, value)| name != own || value.starts_with("<error")));
         let mut parts = Vec::new();
         for (name, value) in changes.into_iter().filter(|(_, value)| !value.starts_with("<error: Name")) {
             let is_garbage = |step: &Step| !story.values.contains_key(&name) && is_unwritten(&site.0, &name, step.line);

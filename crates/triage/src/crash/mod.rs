@@ -238,6 +238,7 @@ async fn launch(
         finding = Finding::of(&evidence, &run.program, &inputs, old, wires.as_ref());
     }
     if let Some((old, wires)) = old.zip(wires.as_ref()).filter(|_| finding.verification.is_none()) {
+        wires.forget_dropped_tests(&run);
         let clean = CleanRun {
             target,
             program: &run.program,

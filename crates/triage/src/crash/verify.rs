@@ -60,6 +60,9 @@ impl Verification {
     }
 }
 
+const UNCHANGED: &str =
+    "the project has not changed: the crash is flaky, the binary is stale or the fix is in a library";
+
 /// What a reached place shows, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Wire {
@@ -74,6 +77,8 @@ enum Wire {
 #[derive(Default)]
 pub struct Tripwires {
     reached: Arc<Mutex<Vec<(Wire, String)>>>,
+    /// For each wire on a test, its breakpoint's id and what it says.
+    tests: Vec<(u32, String)>,
     /// Whether the statement that failed is still in its function.
     has_old_statement: bool,
     /// The failing statement's hash, and the breakpoint that tells whether it still throws.
@@ -104,9 +109,9 @@ impl Tripwires {
                 Some(place),
                 Request { hit_count: Some(1), ..Request::default() },
                 Action::Record { expressions: Vec::new(), guards: 0, sink, may_stop: false },
-            );
+            )
         };
-        let mut has_old_statement = false;
+        let (mut has_old_statement, mut tests) = (false, Vec::new());
         for (depth, (name, file_name)) in baseline.chain.iter().enumerate() {
             let named = program
                 .sources
@@ -139,19 +144,20 @@ impl Tripwires {
                             .any(|word| baseline.variables.iter().any(|own| own == word)))
             };
             for line in lines.iter().filter(tests_it).take(8) {
-                lay(
-                    at(*line),
-                    if depth == 0 { Wire::OwnTest } else { Wire::CallersTest },
-                    format!("the test at {}:{line} ran", program.sources.display(&file.path)),
-                );
+                let what = format!("the test at {}:{line} ran", program.sources.display(&file.path));
+                tests.push((
+                    lay(at(*line), if depth == 0 { Wire::OwnTest } else { Wire::CallersTest }, what.clone()),
+                    what,
+                ));
             }
             if depth > 0 {
                 continue;
             }
             let old = lines.iter().find(|line| statement_hash(&syntax::statement(&file, **line)) == baseline.statement);
             has_old_statement = old.is_some();
-            old.into_iter()
-                .for_each(|line| lay(at(*line), Wire::FailingCode, format!("the line that failed in {name} ran")));
+            if let Some(line) = old {
+                lay(at(*line), Wire::FailingCode, format!("the line that failed in {name} ran"));
+            }
             // Every run enters the program's first function, so that shows nothing.
             let is_start = matches!(name.as_str(), "main" | "module");
             match (file.functions_named(name).first(), lines.last().filter(|_| old.is_none())) {
@@ -174,15 +180,28 @@ impl Tripwires {
                     };
                     let last_use =
                         lines.iter().rfind(uses_it).or(lines.iter().rfind(|line| !file.code(**line).starts_with('}')));
-                    last_use
-                        .into_iter()
-                        .for_each(|line| lay(at(*line), Wire::OwnTest, format!("the changed code in {name} ran")));
+                    if let Some(line) = last_use {
+                        lay(at(*line), Wire::OwnTest, format!("the changed code in {name} ran"));
+                    }
                 }
                 _ => {}
             }
         }
-        wires.has_old_statement = has_old_statement;
-        wires
+        Self { has_old_statement, tests, ..wires }
+    }
+
+    /// A test that the compiler dropped has its breakpoint moved to a later statement. An optimiser moves any line.
+    pub fn forget_dropped_tests(&self, run: &Run) {
+        if run.program.language.has_unset_locals && !run.program.is_unoptimised {
+            return;
+        }
+        let mut breakpoints = lock(&run.breakpoints);
+        for (id, what) in &self.tests {
+            let Some(wanted) = breakpoints.get(*id) else { continue };
+            if wanted.spot().is_some_and(|spot| wanted.line() > Some(spot.file.statement_end(spot.line))) {
+                lock(&self.reached).retain(|(_, own)| own != what);
+            }
+        }
     }
 
     /// Call at each stop that is no failure.
@@ -255,13 +274,12 @@ impl CleanRun<'_> {
         let reached = lock(&self.wires.reached).iter().max().cloned().filter(|(wire, _)| *wire != Wire::Entry);
         let still_throws = self.wires.still_throws.load(Ordering::Relaxed);
         let names_it = |(function, _): &(String, String)| self.output.contains(&format!(", in {function}\n"));
+        let is_unchanged = self.inputs.has_program_of(old);
         let doubt = match &reached {
             _ if self.inputs.hash_as(old) != old.inputs => {
                 "it exited 0, but with other inputs than the crash had".into()
             }
-            _ if self.inputs.has_program_of(old) => {
-                "it exited 0, but the project has not changed: the crash is flaky, the binary is stale or the fix is in a library".into()
-            }
+            _ if is_unchanged && (reached.is_none() || !self.may_rerun) => format!("it exited 0, but {UNCHANGED}"),
             _ if old.had_sanitized_binary() && !self.program.has_sanitizer => {
                 "it exited 0, but this build lacks the sanitizer that saw the error".into()
             }
@@ -307,6 +325,9 @@ impl CleanRun<'_> {
                     )));
                 }
             }
+        }
+        if is_unchanged {
+            return Ok(Verification::inconclusive(format!("{clean} clean runs, and {what}, but {UNCHANGED}")));
         }
         let mut checked = "";
         if old.needs_sanitizer() && self.program.can_sanitize {

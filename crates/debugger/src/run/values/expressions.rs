@@ -31,10 +31,15 @@ impl<'a> Probe<'a> {
         if self.is_too_early() {
             return Ok(failed_value("not in place yet"));
         }
-        match self.run.is_read_only() {
-            true => Box::pin(self.follow(expression, detail)).await,
-            false => self.read_freely(expression, detail).await,
+        if !self.run.is_read_only() {
+            let value = self.read_freely(expression, detail).await?;
+            // JavaScript lets only a class's own code name its private fields.
+            let is_private = expression.contains(".#") && value.starts_with("<error: SyntaxError");
+            if !is_private || path::Path::parse(expression).is_none() {
+                return Ok(value);
+            }
         }
+        Box::pin(self.follow(expression, detail)).await
     }
 
     /// Evaluates whatever it is given, even in a read-only run.
