@@ -163,7 +163,7 @@ section! {
         pub freeze: Option<String>,
         pub registers: Option<String>,
     }
-    pub struct Frames { pub hidden: Option<Pattern>, pub outlast_evaluation: bool }
+    pub struct Frames { pub hidden: Option<Pattern>, pub blind: Option<Pattern>, pub outlast_evaluation: bool }
 }
 
 impl Profile {

@@ -19,6 +19,9 @@ use crate::target::Program;
 const MAX_DETOURS: u32 = 500;
 const NEXT_HIT_TIME: std::time::Duration = std::time::Duration::from_millis(500);
 const BLOCKED_AFTER: std::time::Duration = std::time::Duration::from_millis(200);
+/// How often a pause that shows no stack is made again, and how long the program runs in between.
+const MAX_BLIND_PAUSES: u32 = 8;
+const BLIND_TIME: std::time::Duration = std::time::Duration::from_millis(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
@@ -207,7 +210,26 @@ impl Run {
         }
     }
 
+    /// Stops a running program where its stack can be read.
     pub async fn pause(&self, deadline: Instant) -> Result<Phase> {
+        let retries = if matches!(self.phase(), Phase::Running) { MAX_BLIND_PAUSES } else { 0 };
+        let mut phase = self.interrupt(deadline).await?;
+        for _ in 0..retries {
+            if !matches!(&phase, Phase::Stopped(stop) if self.is_blind_pause(stop)) || Instant::now() >= deadline {
+                break;
+            }
+            self.proceed(Instant::now() + BLIND_TIME).await?;
+            phase = self.interrupt(deadline).await?;
+        }
+        Ok(phase)
+    }
+
+    fn is_blind_pause(&self, stop: &Stop) -> bool {
+        let blind = self.adapter.profile.frames.blind.as_ref().filter(|_| stop.reason == "pause");
+        blind.zip(stop.stack.frames.first()).is_some_and(|(blind, top)| blind.is_match(&top.function))
+    }
+
+    async fn interrupt(&self, deadline: Instant) -> Result<Phase> {
         if self.links.borrow().is_empty() && matches!(self.phase(), Phase::Running) {
             return Err(Problem::new(
                 "No code is running under the debugger",

@@ -132,6 +132,17 @@ fn a_running_program_is_waited_for_and_paused() {
     });
 }
 
+/// Left alone, about one pause in fifty lands as the runtime's preemption signal arrives.
+#[test]
+fn a_pause_in_go_does_not_stay_where_the_stack_cannot_be_read() {
+    let Some(mut case) = SUBJECTS.iter().filter(|subject| subject.adapter == "dlv").find_map(Case::of) else { return };
+    case.start(-1, json!([]));
+    for round in 0..200 {
+        assert_ne!(function(&case.client.resume("pause")), "sigtramp");
+        assert_eq!(case.client.call("resume", json!({ "timeoutMs": 5 + round % 20 }))["state"], "running");
+    }
+}
+
 #[test]
 fn a_breakpoint_on_a_comment_moves_and_one_by_text_follows_an_edit() {
     on_every_adapter(|case| {
