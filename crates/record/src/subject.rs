@@ -169,7 +169,7 @@ impl Instrumented {
         let Phase::Stopped(stop) = phase else { return false };
         let is_passed = self.session.is_none() && stop.is_failure();
         // A runtime may throw the same error again from its own code, as an event loop does.
-        let is_rethrown = !stop.stack.frames.iter().any(|frame| frame.is_project)
+        let is_rethrown = !stop.stack.has_project()
             && lock(&self.failure).as_ref().is_some_and(|(detail, _)| detail.is_some() && *detail == stop.detail);
         if is_passed && !is_rethrown {
             // What was printed just before says more than the clean-up that follows.

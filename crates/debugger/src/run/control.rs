@@ -17,11 +17,6 @@ use crate::target::Program;
 
 /// How many extra moves one step may take.
 const MAX_DETOURS: u32 = 500;
-const NEXT_HIT_TIME: std::time::Duration = std::time::Duration::from_millis(500);
-const BLOCKED_AFTER: std::time::Duration = std::time::Duration::from_millis(200);
-/// How often a pause that shows no stack is made again, and how long the program runs in between.
-const MAX_BLIND_PAUSES: u32 = 8;
-const BLIND_TIME: std::time::Duration = std::time::Duration::from_millis(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
@@ -101,11 +96,7 @@ impl Goal {
             return None;
         }
         if start.is_project && !top.is_project && self.step != Step::Return {
-            return Some(if now.frames.iter().any(|frame| frame.is_project) {
-                Step::Out.command()
-            } else {
-                "continue"
-            });
+            return Some(if now.has_project() { Step::Out.command() } else { "continue" });
         }
         let is_same_line =
             (&top.function, top.line, now.depth()) == (&start.function, start.line, self.from.stack.depth());
@@ -208,80 +199,6 @@ impl Run {
                 Err(self.problem(error))
             }
         }
-    }
-
-    /// Stops a running program where its stack can be read.
-    pub async fn pause(&self, deadline: Instant) -> Result<Phase> {
-        let retries = if matches!(self.phase(), Phase::Running) { MAX_BLIND_PAUSES } else { 0 };
-        let mut phase = self.interrupt(deadline).await?;
-        for _ in 0..retries {
-            if !matches!(&phase, Phase::Stopped(stop) if self.is_blind_pause(stop)) || Instant::now() >= deadline {
-                break;
-            }
-            self.proceed(Instant::now() + BLIND_TIME).await?;
-            phase = self.interrupt(deadline).await?;
-        }
-        Ok(phase)
-    }
-
-    fn is_blind_pause(&self, stop: &Stop) -> bool {
-        let blind = self.adapter.profile.frames.blind.as_ref().filter(|_| stop.reason == "pause");
-        blind.zip(stop.stack.frames.first()).is_some_and(|(blind, top)| blind.is_match(&top.function))
-    }
-
-    async fn interrupt(&self, deadline: Instant) -> Result<Phase> {
-        if self.links.borrow().is_empty() && matches!(self.phase(), Phase::Running) {
-            return Err(Problem::new(
-                "No code is running under the debugger",
-                "Send it a request, or wait with get_debug_status.",
-            ));
-        }
-        if let (Phase::Running, Some(link)) = (self.phase(), self.main_link()) {
-            lock(&self.intent).wants_pause = true;
-            // A pause gets lost among hits, or jams on one. The next hit does as well.
-            if self.take_back_logpoints(&link).await.unwrap_or(false) {
-                let phase = self.wait(deadline.min(Instant::now() + NEXT_HIT_TIME)).await;
-                if !matches!(phase, Phase::Running) {
-                    return Ok(phase);
-                }
-            }
-            // Some adapters list no threads while the program runs, and pause it whichever is named.
-            let listed = self.threads(&link).await.ok().and_then(|threads| Some(threads.first()?.id));
-            let thread = listed.unwrap_or(1);
-            // One that cannot break into a system call may not answer until that returns.
-            let ask = async || {
-                let mut asked = link.dap.send("pause", json!({ "threadId": thread }));
-                tokio::time::timeout_at(deadline, asked.response()).await
-            };
-            let mut answer = ask().await;
-            // It stands at a stop that is being judged. That is reported as the pause, unless it was just passed.
-            while matches!(&answer, Ok(Err(Error::Refused(why))) if why.contains("is not running")) {
-                match self.wait(deadline.min(Instant::now() + BLOCKED_AFTER)).await {
-                    Phase::Running if Instant::now() < deadline => answer = ask().await,
-                    phase => return Ok(phase),
-                }
-            }
-            match answer {
-                // A program that is only starting cannot be paused yet.
-                Ok(Err(Error::Refused(why))) if listed.is_none() || why.contains("runnable") => {
-                    lock(&self.intent).wants_pause = false;
-                    return Ok(self.phase());
-                }
-                Ok(Err(error)) if matches!(self.phase(), Phase::Running) => return Err(self.problem(error)),
-                _ => {}
-            }
-            // An adapter that cannot suspend a thread in a system call says nothing while every thread is in one.
-            if self.adapter.profile.blocked.is_some()
-                && matches!(self.wait(deadline.min(Instant::now() + BLOCKED_AFTER)).await, Phase::Running)
-            {
-                let event = Stopped { reason: "pause".into(), thread_id: Some(thread), ..Stopped::default() };
-                let stop = self.read_stop(&link, event).await;
-                if matches!(self.phase(), Phase::Running) {
-                    self.on_stops(&link, vec![stop]).await;
-                }
-            }
-        }
-        Ok(self.wait(deadline).await)
     }
 
     /// Reports the stops that were asked for, or moves on when there is none.

@@ -55,6 +55,10 @@ impl Stack {
         self.is_whole.then_some(self.frames.len())
     }
 
+    pub fn has_project(&self) -> bool {
+        self.frames.iter().any(|frame| frame.is_project)
+    }
+
     /// Whether the top frame is an inlined call of this function. Such a frame has the address of the one that holds it.
     pub fn is_in_inlined(&self, name: &str) -> bool {
         let [top, holder, ..] = &self.frames[..] else { return false };
@@ -65,7 +69,7 @@ impl Stack {
     /// The frames that replies show and number: the project's, after the top one if the caller went there on purpose.
     /// With no project frame, all of them.
     pub fn shown(&self, with_top: bool) -> Vec<&Frame> {
-        let has_project = self.frames.iter().any(|frame| frame.is_project);
+        let has_project = self.has_project();
         let is_shown = |(at, frame): &(usize, &Frame)| {
             frame.is_project || !has_project || with_top && *at == 0 && frame.file.is_some()
         };
@@ -120,10 +124,7 @@ impl Run {
     /// The top of a thread's stack, down to its first project frame at least.
     pub async fn stack(&self, link: &Link, thread: i64) -> Result<Stack> {
         let mut stack = Stack::default();
-        self.deepen(link, thread, &mut stack, |stack| {
-            stack.frames.iter().any(|frame| frame.is_project) || stack.frames.len() > 1000
-        })
-        .await?;
+        self.deepen(link, thread, &mut stack, |stack| stack.has_project() || stack.frames.len() > 1000).await?;
         Ok(stack)
     }
 

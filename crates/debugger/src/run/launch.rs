@@ -114,7 +114,9 @@ impl Run {
         let phase = if self.adapter.profile.stops_on_attach { self.wait(deadline).await } else { self.phase() };
         match phase {
             Phase::Stopped(stop) if !is_to_pause && stop.reason == "pause" => drop(self.proceed(Instant::now()).await?),
-            Phase::Running if is_to_pause && !self.links.borrow().is_empty() => drop(self.pause(deadline).await?),
+            Phase::Running if is_to_pause && !self.links.borrow().is_empty() => {
+                drop(self.pause_in_project(deadline).await?)
+            }
             _ => {}
         }
         Ok(())

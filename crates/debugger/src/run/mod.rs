@@ -14,6 +14,7 @@ mod launch;
 mod lent;
 mod link;
 mod parting;
+mod pause;
 mod placement;
 mod reuse;
 mod reverse;

@@ -143,7 +143,14 @@ impl Session {
         }
         probe.needed.clone_from(&wanted);
         probe.wants_uncut = !snapshot.names_only;
-        let mut values = probe.locals().await?;
+        let mut values = match probe.locals().await {
+            // An adapter may refuse where it knows no function, and the stop is still worth telling.
+            Err(problem) if source.is_none() && matches!(run.phase(), Phase::Stopped(_)) => {
+                run.note(format!("No variables: {problem}"));
+                Default::default()
+            }
+            values => values?,
+        };
         let _a_lost_adapter_shows_below = run.learn_secrets(stop).await;
         if let Some(source) = &source {
             read_globals(&mut probe, source, &wanted, &mut values).await?;

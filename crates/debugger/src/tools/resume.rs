@@ -140,7 +140,7 @@ impl Args {
             }
             phase = match self.action.step() {
                 Some(step) => run.step(step, deadline).await?,
-                None if self.action == Move::Pause => run.pause(deadline).await?,
+                None if self.action == Move::Pause => run.pause_in_project(deadline).await?,
                 None => run.proceed(deadline).await?,
             };
             if self.action == Move::Pause && matches!(phase, Phase::Running) {

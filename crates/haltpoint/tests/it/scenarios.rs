@@ -144,6 +144,19 @@ fn a_pause_in_go_does_not_stay_where_the_stack_cannot_be_read() {
 }
 
 #[test]
+fn a_pause_during_garbage_collection_shows_the_projects_thread() {
+    let Some(mut case) = SUBJECTS.iter().filter(|subject| subject.adapter == "dlv").find_map(Case::of) else { return };
+    let source = "package main\nimport \"runtime\"\nvar kept = make([]*int, 1<<24)\nfunc main() {\n\tfor len(kept) > 0 {\n\t\truntime.GC()\n\t}\n}\n";
+    case.project.write(case.file, source);
+    case.start(0, json!([{ "at": case.at("runtime.GC()"), "hitCount": 1 }]));
+    for _ in 0..5 {
+        assert_eq!(case.client.call("resume", json!({ "timeoutMs": 50 }))["state"], "running");
+        let paused = case.client.resume("pause");
+        assert_eq!((&paused["reason"], &paused["file"]), (&json!("pause"), &json!(case.file)));
+    }
+}
+
+#[test]
 fn a_breakpoint_on_a_comment_moves_and_one_by_text_follows_an_edit() {
     on_every_adapter(|case| {
         let comment = case.line("running sum");

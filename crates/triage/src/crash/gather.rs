@@ -181,7 +181,7 @@ pub fn paths_in(code: &str) -> impl Iterator<Item = syntax::Path<'_>> {
 
 async fn describe_frames(run: &Run, stop: &Stop, scope: &Scope) -> Vec<Frame> {
     let sources = &run.program.sources;
-    let needs_modules = !scope.project_modules.is_empty() || !stop.stack.frames.iter().any(|frame| frame.is_project);
+    let needs_modules = !scope.project_modules.is_empty() || !stop.stack.has_project();
     let listed = if needs_modules && stop.link.capabilities.supports_modules_request {
         stop.link.dap.request("modules", json!({})).await.ok()
     } else {
