@@ -44,9 +44,36 @@ pub struct Goal {
     detours: u32,
     /// The last of those moves.
     detour: &'static str,
+    /// The caller's address, while the move is one out of a frame.
+    returns_to: Option<u64>,
 }
 
 impl Goal {
+    fn new(step: Step, from: Arc<Stop>) -> Self {
+        Self { step, from, detours: 0, detour: "", returns_to: None }
+    }
+
+    fn moving(self, command: &str, now: &Stack) -> Self {
+        let caller = now.frames.get(1).filter(|_| command == Step::Out.command());
+        Self { returns_to: caller.and_then(|caller| caller.address), ..self }
+    }
+
+    pub(super) fn has_returned(&self, now: &Stack) -> bool {
+        self.returns_to.is_some() && self.returns_to == now.frames.first().and_then(|top| top.address)
+    }
+
+    /// A pause inside a library is shown at the project's line, so the step counts from there, once it is back.
+    fn from_shown(step: Step, stop: &Arc<Stop>) -> Self {
+        match stop.stack.frames.iter().position(|frame| frame.is_project) {
+            Some(unshown @ 1..) if stop.reason == "pause" => {
+                let mut from = Stop::clone(stop);
+                from.stack.frames.drain(..unshown);
+                Self { detours: 1, detour: Step::Out.command(), ..Self::new(step, Arc::new(from)) }
+            }
+            _ => Self::new(step, stop.clone()),
+        }
+    }
+
     /// The function that the step began in, if the program is now in its caller.
     fn left(&self, now: &Stack) -> Option<String> {
         let has_left = match self.from.stack.depth().zip(now.depth()) {
@@ -148,7 +175,7 @@ impl Run {
 
     pub async fn step(&self, step: Step, deadline: Instant) -> Result<Phase> {
         let stop = self.stop()?;
-        self.begin_step(step, stop.clone()).await?;
+        self.pursue(Goal::from_shown(step, &stop), &stop).await?;
         let is_back = |first: &Arc<Stop>| Arc::ptr_eq(&first.link, &stop.link);
         Ok(self.wait_for(deadline, |state| state.stops.front().is_some_and(is_back)).await)
     }
@@ -170,23 +197,24 @@ impl Run {
 
     /// Sends a step from a stop, and does not wait.
     pub async fn begin_step(&self, step: Step, stop: Arc<Stop>) -> Result<()> {
+        self.pursue(Goal::new(step, stop.clone()), &stop).await
+    }
+
+    async fn pursue(&self, goal: Goal, stop: &Arc<Stop>) -> Result<()> {
         if stop.link.holds(stop.thread) {
             let cause = format!("Thread {} is frozen, so it cannot step", stop.thread);
             return Err(Problem::new(cause, "Thaw it with freeze_thread, or continue."));
         }
         let same_link = |other: &Arc<Stop>| Arc::ptr_eq(&other.link, &stop.link);
-        lock(&self.intent).goal = Some(Goal { step, from: stop.clone(), detours: 0, detour: "" });
+        let command = match goal.step {
+            _ if goal.detours > 0 => goal.detour,
+            // There is nothing to step out to from the outermost frame.
+            Step::Out | Step::Return if stop.stack.depth() == Some(1) => "continue",
+            step => step.command(),
+        };
+        lock(&self.intent).goal = Some(goal.moving(command, &stop.stack));
         self.state.send_modify(|state| state.stops.retain(|other| !same_link(other)));
-        // There is nothing to step out to from the outermost frame.
-        self.go(
-            if matches!(step, Step::Out | Step::Return) && stop.stack.depth() == Some(1) {
-                "continue"
-            } else {
-                step.command()
-            },
-            &stop,
-        )
-        .await
+        self.go(command, stop).await
     }
 
     /// A refused move leaves the program where it was.
@@ -256,7 +284,8 @@ impl Run {
         };
         if let Some(command) = command {
             if let Some(goal) = goal.clone().filter(|_| command != "continue") {
-                lock(&self.intent).goal = Some(Goal { detours: goal.detours + 1, detour: command, ..goal });
+                let goal = Goal { detours: goal.detours + 1, detour: command, ..goal };
+                lock(&self.intent).goal = Some(goal.moving(command, &stop.stack));
             }
             if !matches!(
                 stop.link.dap.request::<Value>(command, json!({ "threadId": stop.thread })).await,

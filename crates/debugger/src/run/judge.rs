@@ -39,13 +39,17 @@ pub enum Verdict {
 }
 
 impl Run {
-    pub(super) async fn read_stop(&self, link: &Arc<Link>, event: Stopped) -> (Stopped, Stop) {
+    pub(super) async fn read_stop(&self, link: &Arc<Link>, mut event: Stopped) -> (Stopped, Stop) {
         let thread = match event.thread_id {
             Some(thread) => thread,
             None => self.threads(link).await.ok().and_then(|threads| Some(threads.first()?.id)).unwrap_or_default(),
         };
         let stack = self.stack(link, thread).await.inspect_err(|problem| self.note(format!("No stack: {problem}")));
         let stack = stack.unwrap_or_default();
+        // A step out of code without debug information can end with no reason, as a trap instruction does.
+        if event.reason == "stopped" && lock(&self.intent).goal.as_ref().is_some_and(|goal| goal.has_returned(&stack)) {
+            event.reason = "step".into();
+        }
         let stop = Stop {
             link: link.clone(),
             thread,

@@ -54,6 +54,7 @@ use crate::target::{Program, Start};
 /// How long an adapter gets to hand over what it has recorded.
 const RECORDS_TIME: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub struct Stop {
     pub link: Arc<Link>,
     pub thread: i64,

@@ -12,60 +12,71 @@ use super::{Phase, Run, Stop};
 
 const NEXT_HIT_TIME: Duration = Duration::from_millis(500);
 const BLOCKED_AFTER: Duration = Duration::from_millis(200);
-/// How often a pause that shows no stack is made again, and how long the program runs in between.
+/// How often a pause in a blind frame is made again, and how long the program runs in between.
 const MAX_BLIND_PAUSES: u32 = 8;
 const BLIND_TIME: Duration = Duration::from_millis(2);
 /// How many threads are searched for one in the project's code.
 const MAX_SEARCHED: usize = 16;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Reading,
+    Stepping,
+}
+
 impl Run {
-    /// A pause lands on any thread, such as a garbage collector's. This one turns to a thread in the project's code.
+    /// Stops a running program where its stack can be read.
+    pub async fn pause(&self, deadline: Instant) -> Result<Phase> {
+        self.pause_for(Purpose::Reading, deadline).await
+    }
+
+    /// Stops it on a thread in the project's code, if there is one, and where a step can begin.
     pub async fn pause_in_project(&self, deadline: Instant) -> Result<Phase> {
-        let was_running = matches!(self.phase(), Phase::Running);
-        let phase = self.pause(deadline).await?;
-        let Phase::Stopped(stop) = &phase else { return Ok(phase) };
-        if !was_running || stop.reason != "pause" || stop.stack.has_project() {
-            return Ok(phase);
-        }
-        if let Ok(Some(better)) = timeout_at(deadline, self.stop_in_project(stop)).await {
-            self.state.send_modify(|state| {
-                if let Some(first) = state.stops.front_mut().filter(|first| Arc::ptr_eq(first, stop)) {
-                    *first = better;
+        self.pause_for(Purpose::Stepping, deadline).await
+    }
+
+    async fn pause_for(&self, purpose: Purpose, deadline: Instant) -> Result<Phase> {
+        if matches!(self.phase(), Phase::Running) {
+            for retries in (0..=MAX_BLIND_PAUSES).rev() {
+                let mut stop = match self.interrupt(deadline).await? {
+                    Phase::Stopped(stop) if stop.reason == "pause" => stop,
+                    phase => return Ok(phase),
+                };
+                if purpose == Purpose::Stepping && !stop.stack.has_project() {
+                    stop = timeout_at(deadline, self.turn_to_project(&stop)).await.ok().flatten().unwrap_or(stop);
                 }
-            });
+                if retries == 0 || !self.is_blind(&stop, purpose) || Instant::now() >= deadline {
+                    break;
+                }
+                self.proceed(Instant::now() + BLIND_TIME).await?;
+            }
         }
         Ok(self.phase())
     }
 
-    async fn stop_in_project(&self, stop: &Stop) -> Option<Arc<Stop>> {
+    fn is_blind(&self, stop: &Stop, purpose: Purpose) -> bool {
+        let Some(blind) = &self.adapter.profile.frames.blind else { return false };
+        let in_library = stop.stack.frames.iter().take_while(|frame| !frame.is_project);
+        let crossed = if purpose == Purpose::Stepping { usize::MAX } else { 1 };
+        in_library.take(crossed).any(|frame| blind.is_match(&frame.function))
+    }
+
+    /// A pause lands on any thread, such as a garbage collector's.
+    async fn turn_to_project(&self, stop: &Arc<Stop>) -> Option<Arc<Stop>> {
         let threads = self.threads(&stop.link).await.ok()?;
         for thread in threads.iter().filter(|thread| thread.id != stop.thread).take(MAX_SEARCHED) {
-            let event = Stopped { reason: stop.reason.clone(), thread_id: Some(thread.id), ..Stopped::default() };
-            let (_, other) = self.read_stop(&stop.link, event).await;
-            if other.stack.has_project() {
-                return Some(Arc::new(other));
+            let Ok(stack) = self.stack(&stop.link, thread.id).await else { continue };
+            if stack.has_project() {
+                let other = Arc::new(Stop { thread: thread.id, stack, ..Stop::clone(stop) });
+                self.state.send_modify(|state| {
+                    if let Some(first) = state.stops.front_mut().filter(|first| Arc::ptr_eq(first, stop)) {
+                        *first = other.clone();
+                    }
+                });
+                return Some(other);
             }
         }
         None
-    }
-
-    /// Stops a running program where its stack can be read.
-    pub async fn pause(&self, deadline: Instant) -> Result<Phase> {
-        let retries = if matches!(self.phase(), Phase::Running) { MAX_BLIND_PAUSES } else { 0 };
-        let mut phase = self.interrupt(deadline).await?;
-        for _ in 0..retries {
-            if !matches!(&phase, Phase::Stopped(stop) if self.is_blind_pause(stop)) || Instant::now() >= deadline {
-                break;
-            }
-            self.proceed(Instant::now() + BLIND_TIME).await?;
-            phase = self.interrupt(deadline).await?;
-        }
-        Ok(phase)
-    }
-
-    fn is_blind_pause(&self, stop: &Stop) -> bool {
-        let blind = self.adapter.profile.frames.blind.as_ref().filter(|_| stop.reason == "pause");
-        blind.zip(stop.stack.frames.first()).is_some_and(|(blind, top)| blind.is_match(&top.function))
     }
 
     async fn interrupt(&self, deadline: Instant) -> Result<Phase> {

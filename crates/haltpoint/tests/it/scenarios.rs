@@ -157,6 +157,27 @@ fn a_pause_during_garbage_collection_shows_the_projects_thread() {
 }
 
 #[test]
+fn a_step_from_a_pause_inside_a_library_counts_from_the_line_that_was_shown() {
+    let source = "#include <unistd.h>\nvoid rest(void) {\n  usleep(300000);\n  getpid();\n}\nint main(void) {\n  for (;;) {\n    rest();\n    getppid();\n  }\n}\n";
+    for adapter in adapters(&["gdb", "lldb-dap"]) {
+        let project = Project::with(&[("main.c", source)]);
+        let mut client = project.serve();
+        client.call("start_debugging", json!({ "program": "main.c", "adapter": adapter, "stopOnEntry": true }));
+        for (action, function, line) in [("over", "rest", 4..=4), ("out", "main", 8..=9)] {
+            let is_inside = (0..20).any(|_| {
+                client.call("resume", json!({ "timeoutMs": 50 }));
+                let paused = client.resume("pause");
+                paused["line"] == 3 && paused["inside"].is_string()
+            });
+            assert!(is_inside, "{adapter}");
+            let stop = client.resume(action);
+            assert_eq!((&stop["reason"], &stop["function"]), (&json!("step"), &json!(function)), "{adapter}: {stop}");
+            assert!(line.contains(&stop["line"].as_u64().unwrap()), "{adapter}: {stop}");
+        }
+    }
+}
+
+#[test]
 fn a_breakpoint_on_a_comment_moves_and_one_by_text_follows_an_edit() {
     on_every_adapter(|case| {
         let comment = case.line("running sum");
