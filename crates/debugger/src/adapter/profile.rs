@@ -59,6 +59,8 @@ pub struct Profile {
     pub functions_by_line: bool,
     /// Its steps end at each part of a line.
     pub steps_by_column: bool,
+    /// Its steps begin in the first frame that has a source.
+    pub steps_from_source: bool,
     /// Laid over those that the adapter declares.
     pub capabilities: Map<String, Value>,
     pub logpoints: Option<bool>,

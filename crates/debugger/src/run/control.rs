@@ -63,12 +63,16 @@ impl Goal {
     }
 
     /// A pause inside a library is shown at the project's line, so the step counts from there, once it is back.
-    fn from_shown(step: Step, stop: &Arc<Stop>) -> Self {
+    fn from_shown(step: Step, stop: &Arc<Stop>, steps_from_source: bool) -> Self {
         match stop.stack.frames.iter().position(|frame| frame.is_project) {
             Some(unshown @ 1..) if stop.reason == "pause" => {
                 let mut from = Stop::clone(stop);
-                from.stack.frames.drain(..unshown);
-                Self { detours: 1, detour: Step::Out.command(), ..Self::new(step, Arc::new(from)) }
+                let has_source = from.stack.frames.drain(..unshown).any(|frame| frame.file.is_some());
+                let goal = Self::new(step, Arc::new(from));
+                match steps_from_source && !has_source {
+                    true => goal,
+                    false => Self { detours: 1, detour: Step::Out.command(), ..goal },
+                }
             }
             _ => Self::new(step, stop.clone()),
         }
@@ -175,7 +179,7 @@ impl Run {
 
     pub async fn step(&self, step: Step, deadline: Instant) -> Result<Phase> {
         let stop = self.stop()?;
-        self.pursue(Goal::from_shown(step, &stop), &stop).await?;
+        self.pursue(Goal::from_shown(step, &stop, self.adapter.profile.steps_from_source), &stop).await?;
         let is_back = |first: &Arc<Stop>| Arc::ptr_eq(&first.link, &stop.link);
         Ok(self.wait_for(deadline, |state| state.stops.front().is_some_and(is_back)).await)
     }

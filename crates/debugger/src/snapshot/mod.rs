@@ -168,10 +168,11 @@ impl Session {
             before
         };
         let has_news = |(name, value): &(&String, &String)| match &before {
+            _ if *name == RETURNED => true,
             Some(before) => before
                 .get(*name)
                 .is_none_or(|old| report::is_plain_change(name, old, value) || old != *value && wanted.contains(name)),
-            None => *name == RETURNED,
+            None => false,
         };
         let changed = values.iter().filter(has_news).map(|(name, _)| name);
         let unasked = changed.chain(&wanted).take(if snapshot.names_only { 0 } else { usize::MAX });

@@ -158,12 +158,14 @@ fn a_pause_during_garbage_collection_shows_the_projects_thread() {
 
 #[test]
 fn a_step_from_a_pause_inside_a_library_counts_from_the_line_that_was_shown() {
-    let source = "#include <unistd.h>\nvoid rest(void) {\n  usleep(300000);\n  getpid();\n}\nint main(void) {\n  for (;;) {\n    rest();\n    getppid();\n  }\n}\n";
-    for adapter in adapters(&["gdb", "lldb-dap"]) {
-        let project = Project::with(&[("main.c", source)]);
+    let c = "#include <unistd.h>\nint rest(void) {\n  usleep(300000);\n  return 7;\n}\nint main(void) {\n  for (;;) {\n    rest();\n    getppid();\n  }\n}\n";
+    let js = "const util = require('util');\nfunction rest() {\n  util.inspect(process.versions);\n  return 7;\n}\nfunction main() {\n  for (;;) {\n    rest();\n    process.uptime();\n  }\n}\nmain();\n";
+    for adapter in adapters(&["gdb", "lldb-dap", "node"]) {
+        let (file, source) = if adapter == "node" { ("main.js", js) } else { ("main.c", c) };
+        let project = Project::with(&[(file, source)]);
         let mut client = project.serve();
-        client.call("start_debugging", json!({ "program": "main.c", "adapter": adapter, "stopOnEntry": true }));
-        for (action, function, line) in [("over", "rest", 4..=4), ("out", "main", 8..=9)] {
+        client.call("start_debugging", json!({ "program": file, "adapter": adapter, "stopOnEntry": true }));
+        for (action, function, line) in [("over", "rest", 4..=4), ("out", "main", 8..=9), ("out", "main", 8..=9)] {
             let is_inside = (0..20).any(|_| {
                 client.call("resume", json!({ "timeoutMs": 50 }));
                 let paused = client.resume("pause");
@@ -173,6 +175,9 @@ fn a_step_from_a_pause_inside_a_library_counts_from_the_line_that_was_shown() {
             let stop = client.resume(action);
             assert_eq!((&stop["reason"], &stop["function"]), (&json!("step"), &json!(function)), "{adapter}: {stop}");
             assert!(line.contains(&stop["line"].as_u64().unwrap()), "{adapter}: {stop}");
+            if action == "out" {
+                assert_eq!(stop["variables"]["(returned)"], "7", "{adapter} tells it though it is as before");
+            }
         }
     }
 }
