@@ -206,6 +206,13 @@ unless defined?(::Haltpoint::Adapter)
         end
       end
 
+      # An answer that comes as we leave would otherwise end the program.
+      def send(**)
+        super
+      rescue IOError, SystemCallError
+        nil
+      end
+
       # A step, pause or hit that lands after we have gone would wait for the next client, as `binding.break` does.
       def sock(skip: false, &use)
         super(skip: skip || !Haltpoint.is_asked, &use)

@@ -49,8 +49,6 @@ unless defined?(::Haltpoint::Profiler)
         @samples.slice!(0..).each { |weight, places| weights[fields(places)] += weight }
         records = weights.map { |fields, weight| "\x01#{[@id, weight, *fields].join("\x1f")}\n" }
         Haltpoint.ui&.send_event("output", category: "console", output: records.join.scrub) if @id && records.any?
-      rescue IOError, SystemCallError
-        stop
       end
 
       private

@@ -155,6 +155,21 @@ fn an_attached_program_runs_on_after_a_cancelled_start_or_a_step_cut_short() {
     }
 }
 
+#[test]
+fn an_attached_ruby_program_survives_a_step_that_lands_as_the_connection_closes() {
+    let Some(mut case) = subject("main.rb", "rdbg") else { return };
+    let slow_close = "require 'socket'\nBasicSocket.prepend(Module.new { def close = super.tap { sleep 1 } })\n";
+    let source = std::fs::read_to_string(case.project.root.join(case.file)).unwrap();
+    case.project.write(case.file, &format!("{slow_close}{}", source.replace("sleep 0.02", "sleep 0.4 # REST")));
+    let port = free_port();
+    let service = serve(&case, Some(port));
+    service.assert_working();
+    case.client.call("start_debugging", json!({ "connect": port.to_string(), "breakpoints": [case.at("REST")] }));
+    case.client.call("resume", json!({ "action": "over", "timeoutMs": 50 }));
+    case.client.stop();
+    service.assert_working();
+}
+
 fn is_running(pid: u32) -> bool {
     std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|command| !command.is_empty())
 }
