@@ -286,6 +286,8 @@ impl Session {
 
     /// Takes out all that was put in, and lets the thread go on.
     async fn leave(&mut self) {
+        // Disabling runs some of Node's JavaScript. If a step pauses there, V8 can abort at the next attach.
+        self.wire.tell("Debugger.setSkipAllPauses", json!({ "skip": true }));
         self.wire.tell("Debugger.disable", json!({}));
         self.wire.tell("Runtime.runIfWaitingForDebugger", json!({}));
         let expression = format!("{AGENT}.remove({})", self.has_opened_inspector());

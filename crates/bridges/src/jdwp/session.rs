@@ -100,6 +100,9 @@ impl Session {
                 },
                 request = requests.recv() => match request {
                     Some(request) if request.command == "disconnect" => {
+                        if request.arguments["terminateDebuggee"] == false {
+                            session.vm.settle_events().await;
+                        }
                         session.vm.dispose().await;
                         session.client.respond(&request, Ok(json!({})));
                     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use host::lock;
 use tokio::sync::OnceCell;
@@ -11,10 +12,15 @@ use super::events::{Ask, Asked};
 use super::packet::{Id, In, Location, Out, Outcome, Value};
 use super::wire::{Command, RESUME_THREAD, Wire};
 
+const LEAVING_TIME: Duration = Duration::from_secs(1);
+/// How long an event that is already on its way may take. The JVM gives no sign of one.
+const REPORTING_TIME: Duration = Duration::from_millis(100);
+
 const ALL_THREADS: Command = Command(1, 4);
 const DISPOSE: Command = Command(1, 6);
 const SUSPEND_ALL: Command = Command(1, 8);
 const RESUME_ALL: Command = Command(1, 9);
+const HOLD_EVENTS: Command = Command(1, 15);
 const STATIC_VALUES: Command = Command(2, 6);
 const OBJECT_CLASS: Command = Command(9, 1);
 const FIELD_VALUES: Command = Command(9, 2);
@@ -106,10 +112,16 @@ impl Vm {
         lock(&self.slots).clear();
     }
 
+    /// An event that the JVM is reporting as we leave would suspend its thread after all have been resumed.
+    pub async fn settle_events(&self) {
+        let _ = tokio::time::timeout(LEAVING_TIME, self.wire.send(HOLD_EVENTS, Out::default())).await;
+        tokio::time::sleep(REPORTING_TIME).await;
+    }
+
     /// The JVM drops every request and resumes every thread, as it also does when the connection breaks.
     pub async fn dispose(&self) {
         let disposing = self.wire.send(DISPOSE, Out::default());
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(1), disposing).await;
+        let _ = tokio::time::timeout(LEAVING_TIME, disposing).await;
         self.wire.close();
     }
 
