@@ -167,7 +167,8 @@ fn an_attached_ruby_program_survives_a_step_that_lands_as_the_connection_closes(
     case.client.call("start_debugging", json!({ "connect": port.to_string(), "breakpoints": [case.at("REST")] }));
     case.client.call("resume", json!({ "action": "over", "timeoutMs": 50 }));
     case.client.stop();
-    service.assert_working();
+    // Long enough for every slow close to end.
+    (0..3).for_each(|_| service.assert_working());
 }
 
 fn is_running(pid: u32) -> bool {
